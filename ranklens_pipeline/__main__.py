@@ -1,0 +1,3 @@
+from ranklens_pipeline.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""`ranklens.yaml` as validated models, one module per section."""

@@ -1,0 +1,69 @@
+"""What the sections of the configuration share."""
+
+import glob
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from ranklens_pipeline.errors import ConfigError, did_you_mean
+
+
+class Section(BaseModel):
+    """A frozen group of settings, in which an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in known:
+                hint = did_you_mean(str(key), known) or f" Known keys: {', '.join(known)}."
+                raise ValueError(f"unknown key {key!r}.{hint}")
+        return given
+
+    @classmethod
+    def parse(cls, given: Any, *, folder: Path | None = None, source: str = "settings") -> Self:
+        """Validate plain data, reading its paths relative to `folder`."""
+        try:
+            return cls.model_validate(given, context={"folder": folder})
+        except ValidationError as error:
+            # Pydantic's own text quotes the input, which may be a secret in the wrong place.
+            problems = (
+                ": ".join(filter(None, [source, ".".join(map(str, problem["loc"])), problem["msg"]]))
+                for problem in error.errors()
+            )
+            raise ConfigError("\n".join(problems).replace("Value error, ", "")) from None
+
+
+def _anchored(pattern: str, info: ValidationInfo) -> str:
+    folder = (info.context or {}).get("folder")
+    if folder is None or "://" in pattern:
+        return pattern
+    is_glob = glob.has_magic(pattern) and not (folder / pattern).exists()
+    return str(Path(glob.escape(str(folder)) if is_glob else folder) / Path(pattern).expanduser())
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def as_list(value: Any) -> Any:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Location = Annotated[str, BeforeValidator(_text), AfterValidator(_anchored)]
+"""A path, folder, glob or URL. Relative ones start at the configuration file."""
+Locations = Annotated[tuple[Location, ...], BeforeValidator(as_list)]
