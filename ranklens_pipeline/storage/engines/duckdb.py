@@ -1,0 +1,108 @@
+"""DuckDB as an in-memory engine over files."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from ranklens_pipeline.config.events import DuckDBSettings
+from ranklens_pipeline.errors import ConfigError, DataError
+from ranklens_pipeline.storage.engines.base import Engine, Step, statement, temporary_name
+from ranklens_pipeline.storage.engines.dialects import DUCKDB
+
+
+def configure_duckdb(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """Make a connection independent of the host's zone, the network and the working folder."""
+    # DuckDB creates this folder only when it spills, and removes it on closing.
+    spill_folder = DUCKDB.literal(str(Path(tempfile.gettempdir(), temporary_name())))
+    connection.execute(
+        "SET autoinstall_known_extensions = false; SET GLOBAL TimeZone = 'UTC';"
+        f"SET enable_progress_bar = false; SET temp_directory = {spill_folder}"
+    )
+    return connection
+
+
+def connect_duckdb() -> duckdb.DuckDBPyConnection:
+    """Return a new in-memory database."""
+    return configure_duckdb(duckdb.connect())
+
+
+class DuckDB(Engine):
+    """The default engine, and the only one that writes the full log."""
+
+    dialect = DUCKDB
+
+    def __init__(
+        self,
+        settings: DuckDBSettings | None = None,
+        connection: duckdb.DuckDBPyConnection | None = None,
+    ) -> None:
+        self._settings = settings or DuckDBSettings()
+        self._owns_connection = connection is None
+        self.connection = connection or connect_duckdb()
+        threads = f"SET threads = {self._settings.threads}" if self._settings.threads else ""
+        self.connection.execute(
+            f"SET memory_limit = '{self._settings.memory_limit}';"
+            f"SET preserve_insertion_order = false; {threads}"
+        )
+
+    def describe(self, select: str) -> dict[str, str]:
+        with self._explained():
+            relation = self.connection.sql(select)
+            return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+    def run(self, sql: str) -> pa.Table:
+        with self._explained():
+            return self.connection.execute(sql).to_arrow_table()
+
+    def write(self, steps: Sequence[Step], select: str, path: Path) -> None:
+        """Stream the rows of a query into a Parquet file."""
+        query = statement(self.dialect, steps, select)
+        self.run(f"COPY ({query}) TO {self.dialect.literal(str(path))} (FORMAT parquet)")
+
+    @contextmanager
+    def kept(self, select: str) -> Iterator[str]:
+        name = temporary_name()
+        self.run(f"CREATE TEMPORARY TABLE {name} AS {select}")
+        try:
+            yield f"SELECT * FROM {name}"
+        finally:
+            # After a fatal error this fails too, and would hide the cause.
+            with suppress(duckdb.Error):
+                self.connection.execute(f"DROP TABLE {name}")
+
+    @contextmanager
+    def registered(self, table: pa.Table) -> Iterator[str]:
+        """Yield the name under which queries can read an Arrow table."""
+        name = temporary_name()
+        with self._explained():
+            self.connection.register(name, table)
+        try:
+            yield name
+        finally:
+            self.connection.unregister(name)
+
+    def close(self) -> None:
+        if self._owns_connection:
+            self.connection.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.OutOfMemoryException as error:
+            raise ConfigError(
+                f"DuckDB needs more than {self._settings.memory_limit} of memory, or more temporary"
+                " space. Raise `memory_limit` under `engine: duckdb`, or --memory-limit."
+            ) from error
+        except (duckdb.ParserException, duckdb.BinderException, duckdb.InterruptException):
+            raise
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0]
+            is_full = "No space left" in cause
+            raise (ConfigError if is_full else DataError)(cause) from error
