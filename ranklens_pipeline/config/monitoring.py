@@ -32,7 +32,13 @@ class Limit(Section):
     metric: OnlineMetric
     floor: Share | None = None
     ceiling: Share | None = None
-    segment: dict[str, Annotated[str, BeforeValidator(_segment_value)]] = {}
+    segment: dict[str, Annotated[str, BeforeValidator(_segment_value)]] = Field(
+        default_factory=dict
+    )
+
+    @property
+    def level(self) -> float:
+        return self.floor or self.ceiling or 0.0
 
     @model_validator(mode="after")
     def _has_one_level(self) -> Self:
