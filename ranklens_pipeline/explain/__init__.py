@@ -1,0 +1,8 @@
+"""Why a model ranks as it does, and why a candidate ranks worse than the baseline."""
+
+from ranklens_pipeline.explain.health import export_check, feature_checks
+from ranklens_pipeline.explain.models import MODEL_SUFFIXES, load_model
+from ranklens_pipeline.explain.models.base import Model
+from ranklens_pipeline.explain.scoring import model_run
+
+__all__ = ["MODEL_SUFFIXES", "Model", "export_check", "feature_checks", "load_model", "model_run"]

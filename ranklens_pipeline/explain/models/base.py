@@ -1,0 +1,83 @@
+"""What a model has to offer, and how a table of features becomes its input."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ranklens_pipeline.explain.arrays import Floats
+from ranklens_pipeline.explain.forest import Forest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Levels = Mapping[int, pa.Array]
+"""For each column that the matrix holds as codes, the values that the codes stand for."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows to score: a matrix in which NaN is a missing value or an unknown category."""
+
+    matrix: Floats
+    names: tuple[str, ...]
+    levels: Levels
+
+    def column(self, index: int) -> pa.Array:
+        """Return a feature's own values again."""
+        values = pa.array(self.matrix[:, index], from_pandas=True)
+        return self.levels[index].take(values.cast(pa.int64())) if index in self.levels else values
+
+    def frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        frame = pd.DataFrame(self.matrix, columns=list(self.names))
+        for index in self.levels:
+            frame[self.names[index]] = self.column(index).to_pandas()
+        return frame
+
+
+class Model(ABC):
+    """A scorer of documents. Only `predict` is required."""
+
+    name: str = "the model"
+    """What messages call it."""
+    names: tuple[str, ...] | None = None
+    """The features that it takes, in order, if it knows them."""
+    width: int | None = None
+    """How many features it takes, if it knows only that."""
+
+    @abstractmethod
+    def predict(self, batch: Batch) -> Any:
+        """Return one score per row, or the probabilities of two classes."""
+
+    def levels(self, columns: pa.Table) -> Levels:
+        """Say which of its input columns are categories. The others must be numbers."""
+        return {}
+
+    def forest(self) -> Forest | None:
+        """Return its trees, if its score is their sum."""
+        return None
+
+    def own_importance(self) -> Floats | None:
+        """Return the library's measure of each feature, on any scale."""
+        return None
+
+
+def distinct(column: pa.ChunkedArray) -> pa.Array:
+    """Return the levels of a column that the model takes as it is."""
+    return column.unique().drop_null()
+
+
+def is_label(column: pa.ChunkedArray) -> bool:
+    """Whether a column holds text or categories rather than numbers."""
+    return bool(pa.types.is_dictionary(column.type) or pa.types.is_string(column.type))
+
+
+def floats(values: Any) -> Floats:
+    return np.asarray(values, dtype=np.float64)

@@ -1,0 +1,92 @@
+"""XGBoost boosters and their scikit-learn wrappers."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ranklens_pipeline.explain.arrays import Floats
+from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
+from ranklens_pipeline.explain.models.base import Batch, Levels, Model, floats
+
+
+class XGBoostModel(Model):
+    """Scores are margins: a classifier gives log-odds, which rank as its probabilities do."""
+
+    def __init__(self, model: Any) -> None:
+        self._booster, self._missing = model, np.nan
+        if hasattr(model, "get_booster"):
+            # The wrappers, unlike a booster, predict with the best iteration of early stopping.
+            self._booster = model.get_booster()
+            self._missing = np.nan if model.missing is None else model.missing
+            if (best := self._booster.attr("best_iteration")) and model.booster != "gblinear":
+                self._booster = self._booster[: int(best) + 1]
+        self.width = self._booster.num_features()
+        self.names = tuple(self._booster.feature_names or (f"f{i}" for i in range(self.width)))
+        self._categorical = [i for i, t in enumerate(self._booster.feature_types or ()) if t == "c"]
+        # Building the forest checks the trees, which XGBoost would follow out of bounds.
+        self._forest = _forest(json.loads(self._booster.save_raw("json"))["learner"], self.width)
+
+    def predict(self, batch: Batch) -> Any:
+        import xgboost
+
+        data = xgboost.DMatrix(batch.matrix, missing=self._missing)
+        return self._booster.predict(data, output_margin=True, validate_features=False)
+
+    def levels(self, columns: pa.Table) -> Levels:
+        """Before 3.1 a model did not keep its categories, and relied on those of the frame."""
+        kept = []
+        if self._categorical and hasattr(self._booster, "get_categories"):
+            categories = self._booster.get_categories(export_to_arrow=True)
+            kept = [] if categories.empty() else categories.to_arrow()
+        if kept:
+            return {index: kept[index][1] for index in self._categorical}
+        return {
+            index: columns[index].combine_chunks().dictionary
+            for index in self._categorical
+            if pa.types.is_dictionary(columns[index].type)
+        }
+
+    def forest(self) -> Forest | None:
+        return self._forest if np.isnan(self._missing) else None
+
+    def own_importance(self) -> Floats | None:
+        if self._forest is None:
+            return None
+        gains = self._booster.get_score(importance_type="total_gain")
+        return floats([gains.get(name, 0.0) for name in self.names or ()])
+
+
+def _forest(learner: dict[str, Any], width: int) -> Forest | None:
+    parameters, booster = learner["learner_model_param"], learner["gradient_booster"]
+    if int(parameters["num_class"]) > 1 or int(parameters.get("num_target", 1)) > 1:
+        raise ValueError("it gives several scores per document; pass a function that joins them")
+    if booster["name"] == "gblinear":
+        return None
+    model = booster.get("gbtree", booster)["model"]
+    if any(model["tree_info"]):
+        raise ValueError("a tree belongs to an output that the model does not have")
+    weights = booster.get("weight_drop") or [1.0] * len(model["trees"])
+    trees = [_tree(*pair) for pair in zip(model["trees"], weights, strict=True)]
+    return Forest(trees, width, float32=True)
+
+
+def _tree(tree: dict[str, Any], weight: float) -> Tree:
+    left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+    conditions = np.array(tree["split_conditions"], dtype=np.float32)
+    sets = zip(
+        tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
+    )
+    categories = {node: tuple(tree["categories"][at : at + size]) for node, at, size in sets}
+    # XGBoost sends the listed categories right, so those splits are mirrored.
+    mirrored = np.isin(np.arange(len(left)), list(categories))
+    return Tree(
+        feature=np.where(left == -1, LEAF, tree["split_indices"]),
+        threshold=np.where(mirrored, 0.0, np.nextafter(conditions, np.float32(-np.inf))),
+        left=np.where(mirrored, right, left),
+        right=np.where(mirrored, left, right),
+        value=weight * floats(conditions),
+        missing_left=np.array(tree["default_left"], dtype=bool) != mirrored,
+        categories=categories,
+    )

@@ -1,0 +1,178 @@
+"""A model bound to a table of features: which columns it reads, and the scores that it gives."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ranklens_pipeline import inputs
+from ranklens_pipeline.errors import DataError, RanklensError, did_you_mean
+from ranklens_pipeline.explain.arrays import Floats
+from ranklens_pipeline.explain.forest import Forest
+from ranklens_pipeline.explain.models import as_model, first_line
+from ranklens_pipeline.explain.models.base import Batch, Model, floats, is_label
+from ranklens_pipeline.inputs.features import Features
+from ranklens_pipeline.inputs.features import features as read_features
+
+ROWS_PER_CALL = 2**16
+PROBE_ROWS = 256
+PLACEHOLDERS = ("Column_{}", "f{}", "{}")
+"""What LightGBM, XGBoost and CatBoost call features that were given no names."""
+
+
+class Scorer:
+    """Holds the model's input for every row of `features`, in `matrix`."""
+
+    def __init__(self, model: Any, features: Features) -> None:
+        self.model = as_model(model)
+        self.features = features = _with_feature_zero(self.model, features)
+        self.names = _input_columns(self.model, features)
+        columns = features.table.select(self.names)
+        self._levels = self.model.levels(columns)
+        self.matrix = np.empty(columns.shape)
+        for index, name in enumerate(self.names):
+            levels = self._levels.get(index)
+            self.matrix[:, index] = (
+                features.numbers(name) if levels is None else _codes(columns[index], levels)
+            )
+
+    def score(self, matrix: Floats) -> Floats:
+        """Shapes: (rows, features) -> (rows,), all finite."""
+        scores = self._predict(matrix)
+        if not np.isfinite(scores).all():
+            raise DataError(f"{self.model.name} gives NaN or infinity for some mix of features.")
+        return scores
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The score of every row."""
+        starts = range(0, len(self.matrix), ROWS_PER_CALL)
+        scores = np.concatenate([self._predict(self.matrix[s : s + ROWS_PER_CALL]) for s in starts])
+        if (undefined := np.flatnonzero(~np.isfinite(scores))).size:
+            query, doc = (self.features.table[c][undefined[0]] for c in ("query_id", "doc_id"))
+            raise DataError(
+                f"{self.model.name} gives no finite score for {len(undefined):,} rows of "
+                f"{self.features.name}, first query {query.as_py()!r}, document {doc.as_py()!r}. "
+                "Fill in the missing or infinite features that it cannot take."
+            )
+        return scores
+
+    @cached_property
+    def forest(self) -> Forest | None:
+        """The model's trees, if they reproduce its scores on a spread of the rows.
+
+        They do not when a subclass, or a setting unknown here, changes what the library predicts.
+        """
+        probe = self.matrix[:: max(1, len(self.matrix) // PROBE_ROWS)]
+        expected = self.score(probe)
+        forest = self.model.forest()
+        if forest is None:
+            return None
+        # Some libraries add their leaves up in float32.
+        tolerance = 1e-4 if forest.float32 else 1e-9
+        error = np.ptp(forest.score(probe) - expected)
+        return forest if error <= tolerance * np.abs(expected).max() else None
+
+    @cached_property
+    def own_importance(self) -> Floats | None:
+        """Each feature's share of the library's own measure."""
+        amounts = self.model.own_importance()
+        if amounts is None or len(amounts) != len(self.names) or not amounts.sum() > 0:
+            return None
+        return floats(amounts / amounts.sum())
+
+    def _predict(self, matrix: Floats) -> Floats:
+        try:
+            scores = floats(self.model.predict(Batch(matrix, self.names, self._levels)))
+        except RanklensError:
+            raise
+        except Exception as error:  # Each library, and each user's function, fails in its own way.
+            raise DataError(
+                f"{self.model.name} cannot score {self.features.name}: {first_line(error)}."
+            ) from error
+        if scores.shape not in [(len(matrix),), (len(matrix), 1), (len(matrix), 2)]:
+            raise DataError(
+                f"{self.model.name} gives shape {scores.shape} for {len(matrix):,} documents. "
+                "Pass a function that returns one score for each."
+            )
+        return scores.reshape(len(matrix), -1)[:, -1]
+
+
+def model_run(model: Any, features: Any, *, name: str = "model") -> inputs.Run:
+    """Return the run in which a model scores every document of `features`."""
+    scorer = Scorer(model, read_features(features))
+    ids = scorer.features.table.select(["query_id", "doc_id"])
+    return inputs.run(ids.append_column("score", pa.array(scorer.scores)), name=name)
+
+
+def _with_feature_zero(model: Model, features: Features) -> Features:
+    """LightGBM and XGBoost count from 0, so training on a LETOR file leaves them an empty column."""
+    if features.is_numbered and model.width == len(features.names) + 1:
+        importance = model.own_importance()
+        if importance is not None and importance[0] == 0:
+            table = features.table.add_column(0, "0", pa.array(np.zeros(features.table.num_rows)))
+            return replace(features, table=table)
+    return features
+
+
+def _input_columns(model: Model, features: Features) -> tuple[str, ...]:
+    """Match by name if the model has names, and by position only if it has none."""
+    names = model.names
+    if names is None:
+        return _by_position(model, features, model.width)
+    is_unnamed = any(names == tuple(map(form.format, range(len(names)))) for form in PLACEHOLDERS)
+    shares_names = not set(names).isdisjoint(features.names) and not features.is_numbered
+    if is_unnamed and not shares_names:
+        return _by_position(model, features, len(names))
+
+    # LightGBM writes an underscore for each space.
+    loosely: dict[str, list[str]] = {}
+    for column in features.names:
+        loosely.setdefault(_loose(column), []).append(column)
+    matches = [[n] if n in features.names else loosely.get(_loose(n), []) for n in names]
+    if missing := [name for name, found in zip(names, matches, strict=True) if len(found) != 1]:
+        raise DataError(
+            f"{features.name} lacks {len(missing)} of the features that {model.name} takes: "
+            f"{listed(missing)}.{did_you_mean(missing[0], set(features.names) - set(names))}"
+        )
+    return tuple(found[0] for found in matches)
+
+
+def _by_position(model: Model, features: Features, width: int | None) -> tuple[str, ...]:
+    columns = features.names
+    numeric = tuple(name for name in columns if not is_label(features.table[name]))
+    for chosen in (columns, numeric):
+        if width in (None, len(chosen)):
+            return chosen
+    raise DataError(
+        f"{model.name} takes {width} features and has no names for them, but {features.name} "
+        f"holds {len(columns)}: {listed(columns)}. Keep just its features, in the order of training."
+    )
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"\s", "_", name).casefold()
+
+
+def _codes(column: pa.ChunkedArray, levels: pa.Array) -> Floats:
+    """Return each value's place among the levels. A file may hold 10, 10.0 or "10" for one."""
+    sides = [
+        side.cast(side.type.value_type) if pa.types.is_dictionary(side.type) else side
+        for side in (column, levels)
+    ]
+    if sides[0].type != sides[1].type:
+        try:
+            sides = [side.cast(pa.float64()) for side in sides]
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            sides = [side.cast(pa.string()) for side in sides]
+    return floats(pc.index_in(sides[0], value_set=sides[1]).to_numpy())
+
+
+def listed(names: Sequence[str], limit: int = 10) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
