@@ -1,0 +1,173 @@
+"""Why: the queries that lost, their lists before and after, and the features behind them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pyarrow.compute as pc
+
+from ranklens_pipeline.report import figures, wording
+from ranklens_pipeline.report.blocks import Block, Cell, Chart, Group, Number, Row, Table, Tag, Tone
+from ranklens_pipeline.report.changes import where
+from ranklens_pipeline.report.findings import Findings
+from ranklens_pipeline.report.tables import formatted, look_up
+from ranklens_pipeline.report.wording import count, number, percent, signed
+from ranklens_pipeline.segments import OVERALL, segment_label
+
+if TYPE_CHECKING:
+    from ranklens_pipeline.explain import Diagnosis, Importance, WorstQueries
+    from ranklens_pipeline.stats import Comparison
+
+_QUERIES = 20
+_RANKS = 10
+_CAUSES = {
+    "no results": "The candidate returned nothing",
+    "not retrieved": "A good result is missing",
+    "demoted": "A good result moved down",
+    "displaced by unjudged": "A result that nobody has judged took its place",
+    "tie": "Only the order of tied scores differs",
+}
+
+
+def blocks(findings: Findings) -> list[Block]:
+    parts: list[Block] = []
+    if findings.diagnosis and findings.diagnosis.table.num_rows:
+        parts += _diagnosis(findings.diagnosis, findings)
+    elif findings.comparison:
+        parts += _largest_losses(findings.comparison, findings)
+    if findings.importance:
+        parts.append(_importance(findings.importance))
+    if findings.worst_queries and findings.worst_queries.table.num_rows:
+        parts.append(_worst_queries(findings.worst_queries))
+    return parts
+
+
+def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
+    counts = diagnosis.counts
+    scope = "" if diagnosis.segment == OVERALL else f" in {segment_label(diagnosis.segment)}"
+    causes = {
+        "Cause": lambda row: _CAUSES.get(row["cause"], row["cause"]),
+        "Queries": lambda row: count(row["n_queries"]),
+        "Share of loss": lambda row: percent(row["share"]),
+    }
+    summary = [
+        Group(
+            "What went wrong",
+            [formatted(diagnosis.causes, causes)],
+            f"{counts['n_lost']:,} of {wording.queries(counts['n_queries'])}{scope} got worse on "
+            f"{diagnosis.metric}, and {counts['n_won']:,} got better.",
+        )
+    ]
+    if diagnosis.suspects.num_rows:
+        suspects = {
+            "Feature": lambda row: row["feature"],
+            "Share of push": lambda row: percent(row["share"]),
+            "Main cause in queries": lambda row: count(row["n_queries"]),
+        }
+        table = Group(
+            "The numbers", [formatted(diagnosis.suspects, suspects, limit=15)], folded=True
+        )
+        summary.insert(
+            0,
+            Group(
+                "Suspect features",
+                [Chart(figures.spec(diagnosis), "Suspect features"), table],
+                f"What pushed worse results above better ones{scope}.",
+            ),
+        )
+    lost = [
+        _lost_query(diagnosis, row, findings, first=index == 0)
+        for index, row in enumerate(diagnosis.table.slice(0, _QUERIES).to_pylist())
+    ]
+    caption = "A higher grade is a better result. Open a query to see both lists."
+    return [Row(summary), Group(f"The queries that lost most{scope}", lost, caption)]
+
+
+def _lost_query(
+    diagnosis: Diagnosis, query: dict[str, Any], findings: Findings, *, first: bool
+) -> Group:
+    lists = where(diagnosis.lists, query_id=query["query_id"])
+
+    def result(row: dict[str, Any]) -> Cell:
+        title: str = row["title"] or row["doc_id"]
+        roles: dict[str, Tone] = {query["doc_id"]: "good", query["displaced_by"]: "bad"}
+        return Tag(title, roles[row["doc_id"]]) if row["doc_id"] in roles else title
+
+    def side(ranker: str, title: str, other: str) -> Group:
+        columns = {
+            "#": lambda row: str(row["rank"]),
+            "Result": result,
+            "Grade": lambda row: Number(
+                "not judged" if row["relevance"] is None else f"{row['relevance']:.3g}"
+            ),
+            other: lambda row: count(row["other_rank"]),
+        }
+        rows = where(lists, ranker=ranker).slice(0, _RANKS)
+        return Group(title, [formatted(rows, columns)], "" if rows.num_rows else "No results.")
+
+    before = side("baseline", f"Before: {findings.baseline or 'baseline'}", "# after")
+    after = side("candidate", f"After: {findings.candidate}", "# before")
+    aside = [
+        f"{number(query['baseline'], 2)} → {number(query['candidate'], 2)}",
+        Tag(query["cause"]),
+    ]
+    title = query["text"] or query["query_id"]
+    return Group(
+        title, [Row([before, after])], query["explanation"], folded=True, aside=aside, open=first
+    )
+
+
+def _largest_losses(comparison: Comparison, findings: Findings) -> list[Block]:
+    metric = comparison.metrics[0]
+    queries = where(comparison.per_query, metric=metric)
+    queries = queries.filter(pc.less(queries["delta"], 0))
+    if not queries.num_rows:
+        return []
+    order = [("delta", "ascending"), ("query_id", "ascending")]
+    worst = queries.take(pc.select_k_unstable(queries, _RANKS, order))
+    texts = look_up(findings.queries, "query_id", "text", worst["query_id"].to_pylist())
+    columns = {
+        "Query": lambda row: texts[row["query_id"]],
+        "Before": lambda row: number(row["baseline"]),
+        "After": lambda row: number(row["candidate"]),
+        "Change": lambda row: signed(row["delta"]),
+    }
+    return [Group(f"The queries that lost most {metric}", [formatted(worst, columns)])]
+
+
+def _importance(importance: Importance) -> Group:
+    columns = {
+        "Feature": lambda row: row["feature"],
+        "Segment": lambda row: segment_label(row["segment"]),
+        "Fall": lambda row: signed(row["drop"], places),
+        "Interval": lambda row: wording.span(row["ci_low"], row["ci_high"], places),
+        "Model's own importance": lambda row: percent(row["model_importance"]),
+    }
+    places = wording.places_for(*(drop / 10 for drop in importance.table["drop"][:1].to_pylist()))
+    return Group(
+        "What the candidate's ranking rests on",
+        [
+            Chart(figures.spec(importance), "Feature importance"),
+            Group("The numbers", [formatted(importance.table, columns, limit=200)], folded=True),
+        ],
+        " ".join(
+            [
+                f"How far {importance.metric} falls when a feature is shuffled among a query's "
+                "results.",
+                *importance.notes,
+            ]
+        ),
+    )
+
+
+def _worst_queries(worst: WorstQueries) -> Group:
+    table: Table = formatted(
+        worst.table,
+        {
+            "Query": lambda row: row["text"] or row["query_id"],
+            worst.metric: lambda row: number(row["value"]),
+            "Hurt by": lambda row: row["hurt_by"] or "-",
+            "Helped by": lambda row: row["helped_by"] or "-",
+        },
+    )
+    return Group("The queries that it ranks worst", [table])
