@@ -23,8 +23,8 @@ class Kind(Enum):
     INTEGER = r"u?(tiny|small|big|huge)?int(eger)?"
     FRACTION = r"float|real|double|decimal.*"
     BOOLEAN = r"boolean"
-    NULL = r'"null"|void|unknown'
-    TEXT = r".*"
+    TEXT = r"(var)?char.*|string"
+    OTHER = r".*"
 
     @classmethod
     def of(cls, type_name: str) -> "Kind":
@@ -40,8 +40,13 @@ class Dialect:
     quote: Callable[[str], str]
     step: Fragment = "{} AS (\n{}\n)".format
     text_type: str = "VARCHAR"
+    text_array_type: str
     matches: Fragment
     """(text, pattern): whether the pattern occurs."""
+    fail: Fragment
+    """(message): stops the query."""
+    json_key: Fragment
+    """(plain key): one step of a path that starts with `$`."""
     json_field: Fragment
     """(text, path): a scalar as plain text, anything else as JSON, or NULL."""
     json_list: Fragment
@@ -53,6 +58,8 @@ class Dialect:
     """(map, key): the value, or NULL."""
     array: Fragment
     size: Fragment
+    indices: Fragment
+    """(array that is not empty): the array of 1 to its size."""
     element: Fragment
     """(array, index): the element, or NULL."""
     index_of: Fragment
@@ -63,7 +70,7 @@ class Dialect:
     n_distinct: Fragment
     """(array): how many different values it holds, apart from NULL."""
     collect: Fragment
-    """(value, key): the aggregate array of values, in the order of their keys."""
+    """(value, key): the aggregate array of values, ordered by key and then by value."""
     explode: Fragment
     """(table, array, value name, index name): a query with a row for each element."""
     instant: Fragment
@@ -98,7 +105,10 @@ DUCKDB = Dialect(
     quote=_ansi_quote,
     # Left to itself, DuckDB would store every step that is read twice, arrays and all.
     step="{} AS NOT MATERIALIZED (\n{}\n)".format,
+    text_array_type="VARCHAR[]",
     matches="regexp_matches({}, {})".format,
+    fail="error({})".format,
+    json_key='."{}"'.format,
     json_field="TRY(json_extract_string({}, {}))".format,
     # The cast reads lists as Python and DuckDB print them: ['a', 'b'] and [a, b].
     json_list=(
@@ -110,13 +120,14 @@ DUCKDB = Dialect(
     lookup="map_extract_value({}, {})".format,
     array="[{}]".format,
     size="len({})".format,
+    indices="generate_series(1, len({}))".format,
     element="({})[{}]".format,
     index_of="list_position({}, {})".format,
     transform="list_transform({}, lambda item: {})".format,
     filter="list_filter({}, lambda item: {})".format,
     join="array_to_string({}, {})".format,
     n_distinct="list_unique({})".format,
-    collect="list({} ORDER BY {})".format,
+    collect="list_transform(list_sort(list(({1}, {0}))), lambda item: item[2])".format,
     explode="SELECT *, unnest({1}) AS {2}, generate_subscripts({1}, 1) AS {3} FROM {0}".format,
     instant="epoch_us({})".format,
     parse_instant="TRY_CAST({} AS TIMESTAMPTZ)".format,
@@ -133,13 +144,17 @@ SPARK = Dialect(
     literal=_spark_literal,
     quote=lambda name: "`" + name.replace("`", "``") + "`",
     text_type="STRING",
+    text_array_type="ARRAY<STRING>",
     matches="regexp_like({}, {})".format,
+    fail="raise_error({})".format,
+    json_key="['{}']".format,
     json_field="get_json_object({}, {})".format,
     json_list="from_json({}, 'array<string>')".format,
     split=r"split({}, concat('\\Q', {}, '\\E'))".format,
     lookup="try_element_at({}, {})".format,
     array="array({})".format,
     size="array_size({})".format,
+    indices="sequence(1, array_size({}))".format,
     element="try_element_at({}, CAST({} AS INT))".format,
     index_of="array_position({}, {})".format,
     n_distinct="array_size(array_distinct(array_compact({})))".format,
@@ -164,7 +179,10 @@ TRINO = Dialect(
     name="trino",
     literal=_ansi_literal,
     quote=_ansi_quote,
+    text_array_type="ARRAY(VARCHAR)",
     matches="regexp_like({}, {})".format,
+    fail="fail({})".format,
+    json_key='["{}"]'.format,
     json_field=lambda text, path: _TRINO_JSON_TEXT(f"TRY(json_extract({text}, {path}))"),
     json_list=lambda text: (
         f"transform(TRY(CAST(json_parse({text}) AS ARRAY(JSON))), e -> {_TRINO_JSON_TEXT('e')})"
@@ -173,10 +191,11 @@ TRINO = Dialect(
     lookup="element_at({}, {})".format,
     array="ARRAY[{}]".format,
     size="cardinality({})".format,
+    indices="sequence(1, cardinality({}))".format,
     element="element_at({}, {})".format,
     index_of="array_position({}, {})".format,
     n_distinct="cardinality(array_distinct(filter({}, item -> item IS NOT NULL)))".format,
-    collect="array_agg({} ORDER BY {})".format,
+    collect="array_agg({0} ORDER BY {1}, {0})".format,
     explode="SELECT * FROM {0} CROSS JOIN UNNEST({1}) WITH ORDINALITY AS t ({2}, {3})".format,
     instant=_TRINO_INSTANT,
     parse_instant="TRY_CAST({} AS TIMESTAMP(6) WITH TIME ZONE)".format,

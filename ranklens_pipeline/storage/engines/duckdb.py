@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -58,17 +59,30 @@ class DuckDB(Engine):
 
     def run(self, sql: str) -> pa.Table:
         with self._explained():
-            return self.connection.execute(sql).to_arrow_table()
+            return self.connection.sql(sql).to_arrow_table()
+
+    def scan(self, reader: str, paths: Sequence[str], *options: str) -> str:
+        """Return the call of `read_<reader>` for files. `key=value` folders add text columns."""
+        # Object stores are reached through fsspec, since DuckDB would download an extension.
+        for protocol in {path.partition("://")[0] for path in paths if "://" in path}:
+            if not self.connection.filesystem_is_registered(protocol):
+                import fsspec
+
+                self.connection.register_filesystem(fsspec.filesystem(protocol))
+        names = ", ".join(self.dialect.literal(glob.escape(path)) for path in paths)
+        return (
+            f"read_{reader}({', '.join([f'[{names}]', 'hive_types_autocast = false', *options])})"
+        )
 
     def write(self, steps: Sequence[Step], select: str, path: Path) -> None:
         """Stream the rows of a query into a Parquet file."""
         query = statement(self.dialect, steps, select)
-        self.run(f"COPY ({query}) TO {self.dialect.literal(str(path))} (FORMAT parquet)")
+        self._execute(f"COPY ({query}) TO {self.dialect.literal(str(path))} (FORMAT parquet)")
 
     @contextmanager
     def kept(self, select: str) -> Iterator[str]:
         name = temporary_name()
-        self.run(f"CREATE TEMPORARY TABLE {name} AS {select}")
+        self._execute(f"CREATE TEMPORARY TABLE {name} AS {select}")
         try:
             yield f"SELECT * FROM {name}"
         finally:
@@ -90,6 +104,10 @@ class DuckDB(Engine):
     def close(self) -> None:
         if self._owns_connection:
             self.connection.close()
+
+    def _execute(self, sql: str) -> None:
+        with self._explained():
+            self.connection.execute(sql)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,0 +1,144 @@
+"""Making files, frames and tables readable by an engine."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from ranklens_pipeline.config.events import Table
+from ranklens_pipeline.errors import ConfigError, DataError
+from ranklens_pipeline.events.fields import Relation
+from ranklens_pipeline.inputs.sources import expand, is_paths, is_url, open_binary, reading, shown
+from ranklens_pipeline.inputs.tables import read_table
+from ranklens_pipeline.storage.engines import DuckDB, Engine, Spark
+
+MOST_JSON_KEYS = 2_000
+
+
+def _reader_for(path: str) -> str | None:
+    """Return the reader of DuckDB that streams a file, or None if `read_table` has to load it."""
+    with reading(path), open_binary(path) as file:
+        head = file.read(1024)
+    if head.startswith(b"PAR1") or path.lower().endswith(".parquet"):
+        return "parquet"
+    is_empty = not head.strip()
+    return (
+        "json" if is_empty or head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else None
+    )
+
+
+class Sources(ExitStack):
+    """Opens sources as relations, which stay readable until this is closed.
+
+    `keys` are names of which a header holds one, which tells it from a title above it.
+    """
+
+    def __init__(self, engine: Engine, keys: Sequence[str]) -> None:
+        super().__init__()
+        self.engine = engine
+        self._expected = [tuple(keys)]
+        self._opened: dict[str, str | None] = {}
+
+    def open(self, source: Any, name: str) -> list[Relation]:
+        """Open a `Table`, paths, globs, folders or a frame. `name` stands for a frame in messages."""
+        engine = self.engine
+        if isinstance(source, Table):
+            sql = ".".join(map(engine.dialect.quote, source.table.split(".")))
+            return [Relation(name=source.table, sql=sql)]
+        if isinstance(engine, Spark):
+            return [self._spark_files(engine, source)]
+        if is_paths(source):
+            return self.files(dict.fromkeys(expand(source)))
+        table = self.enter_context(self._duckdb.registered(read_table(source)))
+        return [Relation(name=name, sql=table)]
+
+    def files(self, homes: Mapping[str, int | None]) -> list[Relation]:
+        """Open files in DuckDB, each with the instant at which its undated rows are counted."""
+        relations = []
+        alike = defaultdict(list)
+        for path, home in homes.items():
+            if (reader := _reader_for(path)) == "parquet":
+                types = self.engine.describe(
+                    f"SELECT * FROM {self._duckdb.scan('parquet', [path])}"
+                )
+                alike[home, *types.items()].append(path)
+            elif sql := self._text_file(path, reader):
+                relations.append(Relation(name=shown(path), sql=sql, home=home, is_text=True))
+        for (home, *_), paths in alike.items():
+            name = " to ".join(map(shown, sorted({paths[0], paths[-1]})))
+            relations.append(
+                Relation(name=name, sql=self._duckdb.scan("parquet", paths), home=home)
+            )
+        return relations
+
+    @property
+    def _duckdb(self) -> DuckDB:
+        if not isinstance(self.engine, DuckDB):
+            raise ConfigError(
+                "Trino reads tables, not files. Write `shows: {table: catalog.schema.name}`."
+            )
+        return self.engine
+
+    def _text_file(self, path: str, reader: str | None) -> str | None:
+        """Return the SQL for a file whose columns are all text, or None if it has no rows."""
+        if path not in self._opened:
+            self._opened[path] = self._json(path) if reader else self._table(path)
+        return self._opened[path]
+
+    def _json(self, path: str) -> str | None:
+        """Types vary from line to line in real streams, so each top-level value is read as text.
+
+        A line that is not a JSON object becomes a row of NULLs, and is counted as malformed.
+        """
+        options = ("ignore_errors = true", "format = 'newline_delimited'")
+        objects = self._duckdb.scan("json_objects", [path], *options)
+        found = self.engine.run(
+            f"SELECT DISTINCT unnest(coalesce(json_keys(json), [NULL])) AS name FROM {objects}"
+            f" ORDER BY name LIMIT {MOST_JSON_KEYS + 1}"
+        )["name"].to_pylist()
+        keys = {key.lower(): key for key in found if key and key.isprintable()}.values()
+        if not found:
+            return None
+        if not keys or len(found) > MOST_JSON_KEYS:
+            raise DataError(
+                f"{shown(path)} is not JSON Lines: one object on each line, "
+                f"with at most {MOST_JSON_KEYS:,} different keys in all."
+            )
+        columns = ", ".join(f"{self.engine.dialect.literal(key)}: 'VARCHAR'" for key in keys)
+        return self._duckdb.scan("json", [path], *options, f"columns = {{{columns}}}")
+
+    def _table(self, path: str) -> str:
+        table = read_table(path, expected=self._expected)
+        for key, value in re.findall(r"([^/=]+)=([^/]*)/", path):
+            if key not in table.column_names:
+                table = table.append_column(key, pa.repeat(unquote(value), table.num_rows))
+        # Stored in DuckDB, the rows can spill to disk, so only one file is in memory at a time.
+        with self._duckdb.registered(table) as name:
+            return f"({self.enter_context(self.engine.kept(f'SELECT * FROM {name}'))}) AS file"
+
+    def _spark_files(self, engine: Spark, locations: Sequence[str]) -> Relation:
+        # A URL is Spark's to list: its cluster may reach stores that this process cannot.
+        paths = [
+            path for place in locations for path in ([place] if is_url(place) else expand(place))
+        ]
+        options = {
+            "mergeSchema": "true",
+            "header": "true",
+            "escape": '"',
+            "primitivesAsString": "true",
+        }
+        suffix = re.search(r"\.(?:nd)?(json|csv|tsv)[^/]*$", paths[0].lower())
+        file_format = suffix[1] if suffix else "parquet"
+        if file_format == "tsv":
+            file_format, options["sep"] = "csv", "\t"
+        if above_partitions := re.match(r"(.*?)/[^/=]+=[^/]*/", paths[0]):
+            options["basePath"] = above_partitions[1]
+        view = self.enter_context(engine.files(paths, file_format, **options))
+        return Relation(name=", ".join(map(shown, locations)), sql=view)
