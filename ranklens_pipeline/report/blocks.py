@@ -23,10 +23,7 @@ class Tag:
     """A word that stands out. Its colour only repeats what it says."""
 
     text: str
-    tone: CELL_LIMIT, TEXT_LIMIT = 400, 2000
-"""The most characters shown of a cell and of a paragraph, so that no input can swell a report."""
-
-Tone = "plain"
+    tone: Tone = "plain"
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ def _top_of_list(result: Any) -> Spec:
         Series("after", table["cutoff"], table["candidate"]),
         Series("before", table["cutoff"], table["baseline"], colour=COLOURS["plain"]),
     ]
-    return charts.lines(series, "results counted", result.metric, dtick=1)
+    return charts.lines(series, "results counted", result.metric, type="category")
 
 
 def _agreement(result: Any) -> Spec:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-import importlib.util
+import importlib.metadata
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -57,9 +57,8 @@ def _printable(value: Any) -> Any:
 
 def _plotly_script() -> Markup:
     # Found without importing Plotly, which would take as long as the rest of the report.
-    package = importlib.util.find_spec("plotly")
-    assert package is not None and package.origin is not None
-    return _read(Path(package.origin).with_name("package_data") / "plotly.min.js")
+    package = importlib.metadata.distribution("plotly")
+    return _read(Path(str(package.locate_file("plotly/package_data/plotly.min.js"))))
 
 
 @cache

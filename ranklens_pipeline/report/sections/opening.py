@@ -67,7 +67,7 @@ def _description(findings: Findings) -> Iterator[str]:
             if wording.defined(row["ci_low"]) and row["ci_low"] > 0:
                 yield (
                     f"The ranking rests most on {row['feature']}. Shuffling it lowers "
-                    f"{importance.metric} by {number(row['drop'])}, from {number(importance.value)}."
+                    f"{importance.metric} from {number(importance.value)} by {number(row['drop'])}."
                 )
             else:
                 yield f"No feature clearly moves {importance.metric} when it is shuffled."

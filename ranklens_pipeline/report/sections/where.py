@@ -132,7 +132,7 @@ def _top_of_list(top: TopOfList, findings: Findings) -> list[Block]:
         titles = look_up(findings.documents, "doc_id", "title", ids)
         columns = {
             "Result": lambda row: titles[row["doc_id"]],
-            "Lists": lambda row: count(row["n_lists"]),
+            "Queries": lambda row: count(row["n_queries"]),
             "Mean grade": lambda row: number(row["mean_grade"], 1),
         }
         return Group(title, [formatted(documents, columns)])
