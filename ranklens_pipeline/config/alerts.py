@@ -38,7 +38,7 @@ MailAddress = Annotated[str, AfterValidator(_mail_address)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 
-class _Destination(Section):
+class _Receiver(Section):
     timeout: float = Field(default=10, gt=0, le=120)
     """Seconds to wait for each answer of the receiver."""
 
@@ -54,13 +54,13 @@ class _Destination(Section):
         return given
 
 
-class SlackSettings(_Destination):
+class SlackSettings(_Receiver):
     """An incoming webhook of Slack."""
 
     url_env: VariableName
 
 
-class WebhookSettings(_Destination):
+class WebhookSettings(_Receiver):
     """Any address that takes JSON by POST."""
 
     url_env: VariableName
@@ -68,7 +68,7 @@ class WebhookSettings(_Destination):
     """Sent as a bearer token."""
 
 
-class EmailSettings(_Destination):
+class EmailSettings(_Receiver):
     """An SMTP server and the people to write to."""
 
     host: str = Field(min_length=1)
@@ -99,6 +99,9 @@ class EmailSettings(_Destination):
         return self
 
 
+Destination = SlackSettings | WebhookSettings | EmailSettings
+
+
 class AlertSettings(Section):
     """One entry of `alerts`: a destination, and the kinds of alert that it gets."""
 
@@ -108,6 +111,20 @@ class AlertSettings(Section):
     only: Annotated[tuple[AlertKind, ...], BeforeValidator(as_list), Field(min_length=1)] = (
         get_args(AlertKind)
     )
+
+    @property
+    def kind(self) -> str:
+        return "slack" if self.slack else "webhook" if self.webhook else "email"
+
+    @property
+    def destination(self) -> Destination:
+        destination: Destination = getattr(self, self.kind)
+        return destination
+
+    @property
+    def secret_variables(self) -> list[str]:
+        names = ("url_env", "token_env", "password_env")
+        return [variable for name in names if (variable := getattr(self.destination, name, None))]
 
     @model_validator(mode="after")
     def _has_one_destination(self) -> Self:

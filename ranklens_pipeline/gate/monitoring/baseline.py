@@ -6,14 +6,16 @@ from typing import Self
 import numpy as np
 
 from ranklens_pipeline.config.monitoring import MonitoringSettings
+from ranklens_pipeline.gate.monitoring.daily import METRICS
 from ranklens_pipeline.gate.monitoring.history import Floats, History, Mask, mean_of_known, ratio
 from ranklens_pipeline.gate.monitoring.noise import Season, fit_season, inflation
 
 WINDOWS = (1, 2, 7)
-"""The numbers of latest days whose mean is tested: a deep fall shows at once, a slight one later."""
+"""How many of the latest days a test averages: a deep fall shows at once, a slight one later."""
 MIN_CELL_IMPRESSIONS = 30
 """A cell with less history has no usual rate. It is new traffic, and so a change of mix."""
 MIN_TRUSTED_SHARE = 0.9
+IS_SHORTFALL = np.array([[metric.is_shortfall] for metric in METRICS.values()])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,16 +119,18 @@ class Baseline:
         season = self.season
         weekdays = (np.arange(first, last + 1) - self.days.start) % 7
         means, usual, spreads, sizes = self.mix.measure(slice(first, last + 1), trusted)
+        factors = season.factors[weekdays]
+        expected = usual * factors
         # With the larger spread, a handful of rare events in a small segment is never an alarm.
         sampling = ratio(np.maximum(spreads, self.spread) / sizes, usual**2)
-        variance = (
-            season.variance
-            + np.maximum(sampling - season.sampling_variance, 0)
-            + ratio(season.variance, season.n_weeks[weekdays])
-        )
+        noise = season.variance + np.maximum(sampling - season.sampling_variance, 0)
+        # A small share wavers in proportion to itself. This judges its rise as a logarithm would.
+        growth = np.where(IS_SHORTFALL, ratio(1 - means, np.round(1 - expected, 9)), 1)
+        noise = np.where(growth > 1, np.maximum(noise, season.variance * growth), noise)
+        error_of_factor = ratio(season.variance, season.n_weeks[weekdays])
         return Deviations(
             observed=means,
-            expected=usual * season.factors[weekdays],
-            variance=ratio(variance, season.factors[weekdays] ** 2),
+            expected=expected,
+            variance=ratio(noise + error_of_factor, factors**2),
             correlation=season.correlation,
         )

@@ -15,8 +15,14 @@ from ranklens_pipeline.gate.monitoring.incidents import Finding
 CORROBORATION = 10
 """Once one test has raised the alarm, others are named at this multiple of its level."""
 UNEXPLAINED_ERRORS = 2.5
+UNEXPLAINED_SHARE = 0.25
+"""What one segment implies for another is rough, since it weighs cells by traffic alone."""
+WIDESPREAD_SHARE = 0.75
 RECOVERY_ERRORS = 2
 ACCEPTED_AFTER_DAYS = 28
+
+_Test = tuple[int, int, int]
+"""A window, a metric and a segment."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +34,10 @@ class Scan:
     changes: list[Change]
     reference: Floats
     """The relative change that is already known, and so is no news."""
+    reference_error: Floats
     step: Floats
+    """The relative change beyond that."""
+    tolerated: Floats | float = 0.0
     std_error: Floats
 
     @classmethod
@@ -41,19 +50,22 @@ class Scan:
     def within(cls, fall: "Fall", cells: Mask, today: int, trusted: Mask) -> Self:
         """Test the segments inside an open fall against its own earlier days."""
         history = fall.baseline.mix.history
-        # The day of opening is left out, since a fall seldom begins at midnight.
-        deviations = fall.baseline.compare(fall.opened + 1, today, trusted & cells)
+        # A fall wavers with the weekday and the mix, so only half as much again is news. It seldom
+        # begins at midnight, so its first day is a yardstick only for a fall three times as deep.
+        first, growth = (fall.opened, 2) if today == fall.opened + 1 else (fall.opened + 1, 0.5)
+        deviations = fall.baseline.compare(first, today, trusted & cells)
         scan = cls._of_windows(fall.baseline, cells, deviations)
         before = [deviations.over(slice(-n_days)) for n_days in WINDOWS]
-        reference = np.stack([change.relative for change in before])
-        step = scan.step - reference
-        # A fall wavers as the weekday and the mix change. Only half as much again is news.
-        is_news = (step < -np.abs(reference) / 2) & (history.by_segment(~fall.cells) == 0)
+        reference = np.minimum([change.relative for change in before], 0)
+        reference_error = np.stack([change.std_error for change in before])
+        is_inside = history.by_segment(~fall.cells) == 0
         return replace(
             scan,
             reference=reference,
-            step=np.where(is_news, step, np.nan),
-            std_error=np.hypot(scan.std_error, [change.std_error for change in before]),
+            reference_error=reference_error,
+            tolerated=growth * reference,
+            step=np.where(is_inside, scan.step - reference, np.nan),
+            std_error=np.hypot(scan.std_error, (1 + growth) * reference_error),
         )
 
     @classmethod
@@ -65,6 +77,7 @@ class Scan:
             cells=cells,
             changes=changes,
             reference=np.zeros_like(step),
+            reference_error=np.zeros_like(step),
             step=step,
             std_error=np.stack([change.std_error for change in changes]),
         )
@@ -73,27 +86,30 @@ class Scan:
     def n_tests(self) -> int:
         return int(np.isfinite(self.step).sum())
 
+    @property
+    def scores(self) -> Floats:
+        return (self.step - self.tolerated) / self.std_error
+
     def p_values(self, min_drop: float) -> Floats:
         """Return one-sided p-values, which are 1 for a fall too slight to matter."""
-        p_values = special.stdtr(self.baseline.season.degrees, self.step / self.std_error)
-        return np.where(self.step < -min_drop, p_values, 1.0)
+        p_values = special.stdtr(self.baseline.season.degrees, self.scores)
+        return np.where(np.isfinite(p_values) & (self.step < -min_drop), p_values, 1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Source:
     """A segment whose fall the others do not explain, with its clearest test."""
 
-    test: tuple[int, int, int]
-    """Its window, metric and segment."""
-    reference: float
-    step: float
+    scan: Scan
+    test: _Test
 
     def has_recovered(self, changes: list[Change], min_drop: float) -> bool:
         """Ask for evidence that most of the fall is undone, and none that some remains."""
-        series = self.test[1:]
-        gaps = np.array([change.relative[series] for change in changes]) - self.reference
-        margins = RECOVERY_ERRORS * np.array([change.std_error[series] for change in changes])
-        is_undone = gaps - margins > self.step / 2
+        scan, test, series = self.scan, self.test, self.test[1:]
+        gaps = np.array([change.relative[series] for change in changes]) - scan.reference[test]
+        errors = [change.std_error[series] for change in changes]
+        margins = RECOVERY_ERRORS * np.hypot(errors, scan.reference_error[test])
+        is_undone = gaps - margins > scan.step[test] / 2
         return bool((is_undone & (gaps > -np.maximum(margins, min_drop))).any())
 
 
@@ -144,24 +160,36 @@ def _sources(scan: Scan, is_low: Mask, traffic: Floats) -> tuple[list[_Source], 
     An outage on mobile also lowers every locale and the total. It is still one thing, on mobile.
     """
     history = scan.baseline.mix.history
-    scores = np.where(is_low, scan.step / scan.std_error, np.inf).reshape(-1, is_low.shape[-1])
     explained = np.zeros((*is_low.shape[:2], len(traffic)))
     covered = np.zeros(len(traffic), dtype=bool)
-    sources = []
-    for segment in np.argsort(scores.min(axis=0), kind="stable")[: is_low.any(axis=(0, 1)).sum()]:
-        window, metric = divmod(int(scores[:, segment].argmin()), len(METRICS))
-        test = (window, metric, int(segment))
+    sources: list[_Source] = []
+    for test in _clearest_tests(scan, is_low):
+        window, metric, segment = test
         cells = history.cells_of(segment) & scan.cells
         implied = np.average(explained[window, metric], weights=traffic * cells)
-        if sources and scan.step[test] > implied - UNEXPLAINED_ERRORS * scan.std_error[test]:
+        allowance = UNEXPLAINED_ERRORS * scan.std_error[test] + UNEXPLAINED_SHARE * abs(implied)
+        if sources and scan.step[test] > implied - allowance:
             continue
-        sources.append(_Source(test=test, reference=scan.reference[test], step=scan.step[test]))
+        sources.append(_Source(scan=scan, test=test))
         explained[..., cells & ~covered] = np.nan_to_num(scan.step[..., segment, None])
         covered |= cells
     return sources, covered
 
 
-def _finding(scan: Scan, test: tuple[int, int, int], p_values: Floats) -> Finding:
+def _clearest_tests(scan: Scan, is_low: Mask) -> list[_Test]:
+    """Return one test for each low segment, clearest first, after the total if all fell alike."""
+    by_segment: dict[int, _Test] = {}
+    for window, metric, segment in np.argwhere(is_low)[np.argsort(scan.scores[is_low])].tolist():
+        by_segment.setdefault(segment, (window, metric, segment))
+    if total := by_segment.get(0):
+        steps, cut_of = scan.step[total[:2]], scan.baseline.mix.history.cut_of
+        n_fallen = np.bincount(cut_of, steps < scan.step[total] / 2)
+        if (n_fallen >= WIDESPREAD_SHARE * np.bincount(cut_of, np.isfinite(steps))).all():
+            by_segment = {0: total} | by_segment
+    return list(by_segment.values())
+
+
+def _finding(scan: Scan, test: _Test, p_values: Floats) -> Finding:
     window, series = test[0], test[1:]
     name, change = list(METRICS)[series[0]], scan.changes[window]
     expected = change.expected[series] * (1 + scan.reference[test])

@@ -20,22 +20,22 @@ class Finding:
     """None for a limit."""
 
     @property
-    def place(self) -> str:
-        return "overall" if self.segment == OVERALL else f"in {segment_label(self.segment)}"
+    def subject(self) -> str:
+        place = "overall" if self.segment == OVERALL else f"in {segment_label(self.segment)}"
+        return f"{METRICS[self.metric].label} {place}"
 
     def __str__(self) -> str:
         metric = METRICS[self.metric]
-        subject = f"The {metric.label} {self.place}"
         value, expected = (
             f"{figure:.1%}" if metric.is_shortfall else f"{figure:.4g}"
             for figure in (self.value, self.expected)
         )
         if self.p_value is None:
             side = "below its floor" if self.value < self.expected else "above its ceiling"
-            return f"{subject} is {value}, {side} of {expected}."
+            return f"The {self.subject} is {value}, {side} of {expected}."
         moved = "rose" if metric.is_shortfall else f"fell {1 - self.value / self.expected:.1%}"
         period = f" over {self.n_days} days" if self.n_days > 1 else ""
-        return f"{subject} {moved}{period}, to {value} from an expected {expected}."
+        return f"The {self.subject} {moved}{period}, to {value} from an expected {expected}."
 
 
 @dataclass(frozen=True, kw_only=True)

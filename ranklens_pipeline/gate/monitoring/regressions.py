@@ -9,7 +9,7 @@ import pyarrow as pa
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.monitoring import Limit, MonitoringSettings
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.gate.monitoring.baseline import Baseline
+from ranklens_pipeline.gate.monitoring.baseline import IS_SHORTFALL, Baseline
 from ranklens_pipeline.gate.monitoring.daily import METRICS, OnlineMetrics
 from ranklens_pipeline.gate.monitoring.history import History, mean_of_known
 from ranklens_pipeline.gate.monitoring.incidents import Incident
@@ -91,15 +91,14 @@ def _latest_day(replay: Replay) -> pa.Table:
             series = list(METRICS).index(finding.metric), history.segments.index(finding.segment)
             status[series] = "regression"
 
-    is_shortfall = np.array([[metric.is_shortfall] for metric in METRICS.values()])
     columns = {
         "segment": np.array(history.segments, dtype=object),
         "metric": np.array(list(METRICS), dtype=object)[:, None],
         "n_impressions": history.by_segment(history.impressions[today]).astype(np.int64),
-        "value": np.where(is_shortfall, 1 - value, value),
-        "usual": np.where(is_shortfall, 1 - usual, usual),
-        "mix_effect": np.where(is_shortfall, -mix, mix),
-        "within_effect": np.where(is_shortfall, -within, within),
+        "value": np.where(IS_SHORTFALL, 1 - value, value),
+        "usual": np.where(IS_SHORTFALL, 1 - usual, usual),
+        "mix_effect": np.where(IS_SHORTFALL, -mix, mix),
+        "within_effect": np.where(IS_SHORTFALL, -within, within),
         "status": status,
     }
     return pa.table(
