@@ -60,7 +60,7 @@ def _decimal(column: str, value: float) -> str:
     if math.isnan(value):
         return UNDEFINED
     size = abs(value)
-    if column.endswith(("p_value", "q_value")):
+    if column.endswith(("p_value", "q_value", "p_harm")):
         return "<0.0001" if size < 0.0001 else f"{value:.4f}"
     if size >= 1e12:
         return f"{value:.3g}"

@@ -20,6 +20,7 @@ def report_document(findings: Findings) -> Document:
 
 def summary_document(findings: Findings) -> Document:
     sections = [
+        Section("reasons", "What else the gate found", trust.further_reasons(findings.decision)),
         Section("failed", "Failed checks", checks.failures_in_brief(findings)),
         Section("where", "By segment", where.in_brief(findings)),
     ]

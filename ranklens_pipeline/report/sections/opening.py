@@ -1,6 +1,9 @@
 """The first screen: the verdict, its reason, what to do next and a few figures."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from ranklens_pipeline.report import wording
 from ranklens_pipeline.report.blocks import Document, Tile
@@ -9,8 +12,9 @@ from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.wording import number, signed
 from ranklens_pipeline.segments import OVERALL, segment_label
 
-REASONS_SHOWN = 2
-_STEPS_SHOWN = 4
+if TYPE_CHECKING:
+    from ranklens_pipeline.gate import Decision
+
 _METRICS_SHOWN = 2
 _HEADLINES = {
     "ship": "Ship {}",
@@ -37,8 +41,8 @@ def opening(findings: Findings) -> Document:
         subject=f"Release gate · {pairing} · verdict: {decision.verdict}",
         headline=headline,
         verdict=str(decision.verdict),
-        reasons=sentences(decision.reasons[:REASONS_SHOWN]),
-        next_steps=sentences(decision.next_steps[:_STEPS_SHOWN]),
+        reasons=[_gist(decision, findings), *sentences(decision.reasons[:1])],
+        next_steps=_next_steps(decision, findings),
         # Figures from data that failed its checks must not be what a reader takes away.
         tiles=[] if decision.verdict == "invalid" else list(_tiles(findings)),
     )
@@ -47,6 +51,48 @@ def opening(findings: Findings) -> Document:
 def sentences(texts: Iterable[str]) -> list[str]:
     """An error's message may run over several lines."""
     return [" ".join(text.split("\n")) for text in texts]
+
+
+def _gist(decision: Decision, findings: Findings) -> str:
+    """The verdict's reason without a number. The gate's own sentence follows it."""
+    baseline = findings.baseline or "the baseline"
+    comparison = findings.comparison
+    metrics = comparison.quality_metrics if comparison else ()
+    moves = {key_changes(comparison, m, limit=1)[0].tag.tone for m in metrics if comparison}
+    improves = "good" in moves and "bad" not in moves
+    if decision.verdict == "ship":
+        standing = "ranks better than" if improves else "is within the allowed loss of"
+        return f"It {standing} {baseline}, and passed every guard."
+    if decision.verdict == "block":
+        blocked = where(decision.table, status="blocked")["segment"].unique().to_pylist()
+        if OVERALL in blocked:
+            return f"It is clearly worse than {baseline} overall, by at least one measure."
+        places = segment_label(blocked[0])
+        if len(blocked) > 1:
+            places += f" and {wording.counted(len(blocked) - 1, 'other segment')}"
+        if improves:
+            return f"It is better than {baseline} on average, but clearly worse for {places}."
+        return f"It is clearly worse than {baseline} for {places}."
+    if decision.verdict == "inconclusive":
+        return f"The evidence so far neither clears it to replace {baseline} nor rules it out."
+    return "An input is missing, out of date or broken. This says nothing about the ranker."
+
+
+def _next_steps(decision: Decision, findings: Findings) -> list[str]:
+    steps = sentences(decision.next_steps)
+    if decision.verdict == "ship":
+        return steps or ["Release it, and watch the live metrics as it rolls out."]
+    if suspect := _first_suspect(findings):
+        steps.append(f"Start with how the model uses {suspect['feature']}.")
+    return [*steps, f"Keep {findings.baseline or 'the baseline'} live meanwhile."]
+
+
+def _first_suspect(findings: Findings) -> dict[str, Any] | None:
+    """Some queries lose under any change, so only a block has a culprit."""
+    if findings.diagnosis and (findings.decision is None or findings.decision.verdict == "block"):
+        rows = findings.diagnosis.suspects.slice(0, 1).to_pylist()
+        return next((r for r in rows if wording.defined(r["share"]) and r["share"] > 0), None)
+    return None
 
 
 def _description(findings: Findings) -> Iterator[str]:
@@ -92,11 +138,9 @@ def _tiles(findings: Findings) -> Iterator[Tile]:
             change = signed(row["delta"], wording.places_for(row["margin"]))
             detail = f"Per search, from logged clicks, in {segment_label(row['segment'])}"
             yield Tile("Predicted reward", change, detail, GUARD_TAGS[row["status"]])
-    if findings.diagnosis and (decision is None or decision.verdict == "block"):
-        for row in findings.diagnosis.suspects.slice(0, 1).to_pylist():
-            if wording.defined(row["share"]) and row["share"] > 0:
-                detail = f"The main cause in {wording.queries(row['n_queries'])} that got worse"
-                yield Tile("First suspect", row["feature"], detail)
+    if suspect := _first_suspect(findings):
+        detail = f"The feature most to blame in {wording.queries(suspect['n_queries'])}"
+        yield Tile("First suspect", suspect["feature"], detail)
 
 
 def _change_tile(label: str, change: Change) -> Tile:

@@ -6,11 +6,11 @@ import json
 from typing import TYPE_CHECKING
 
 from ranklens_pipeline.report import wording
-from ranklens_pipeline.report.blocks import Block, Bullets, Group, Row, Table, Text
+from ranklens_pipeline.report.blocks import Block, Bullets, Group, Row, Table
 from ranklens_pipeline.report.changes import GUARD_TAGS, where
 from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.sections import checks, clicks
-from ranklens_pipeline.report.sections.opening import REASONS_SHOWN, sentences
+from ranklens_pipeline.report.sections.opening import sentences
 from ranklens_pipeline.report.tables import formatted
 from ranklens_pipeline.report.wording import count, number, percent, signed
 from ranklens_pipeline.segments import OVERALL, segment_label
@@ -27,12 +27,15 @@ def blocks(findings: Findings) -> list[Block]:
     labels = [_sensitivity(findings.comparison)] if findings.comparison else []
     if findings.label_review:
         labels.append(_batches(findings.label_review))
-    parts = checks.failures(findings, blocking=False) + [Row(labels)] * bool(labels)
+    parts = checks.failures(findings, blocking=False)
+    if reasons := further_reasons(findings.decision):
+        parts.append(Group("What else the gate found", reasons))
+    parts += [Row(labels)] * bool(labels)
     parts += clicks.foundations(findings)
     if findings.judging_queue and findings.judging_queue.table.num_rows:
         parts.append(_queue(findings.judging_queue))
-    if findings.decision:
-        parts += _rules(findings.decision)
+    if findings.decision and findings.decision.table.num_rows:
+        parts.append(_guards(findings.decision))
     return parts + checks.every_check(findings) + _provenance(findings)
 
 
@@ -96,28 +99,32 @@ def _queue(queue: JudgingQueue) -> Group:
     )
 
 
-def _rules(decision: Decision) -> list[Block]:
-    parts: list[Block] = []
-    if len(decision.reasons) > REASONS_SHOWN or decision.table.num_rows:
-        said = (*decision.reasons, *decision.next_steps, *decision.notes)
-        parts.append(Bullets(sentences(said[:_SENTENCES])))
-    if decision.table.num_rows:
-        places = wording.places_for(*decision.table["margin"][:100].to_pylist())
-        columns = {
-            "Metric": lambda row: row["metric"],
-            "Segment": lambda row: segment_label(row["segment"]),
-            "Finding": lambda row: GUARD_TAGS[row["status"]],
-            "Queries": lambda row: count(row["n_queries"]),
-            "Change": lambda row: signed(row["delta"], places),
-            "At worst": lambda row: signed(row["lower_bound"], places),
-            "Allowed loss": lambda row: number(row["margin"], places),
-            "p-value of harm": lambda row: wording.chance(row["p_harm"]),
-        }
-        look = (
-            f"This is look {decision.look} at this candidate, tested at level {decision.level:.2g}."
-        )
-        parts += [formatted(decision.table, columns), Text(look)]
-    return [Group("How the verdict was reached", parts, folded=True)] if parts else []
+def further_reasons(decision: Decision | None) -> list[Block]:
+    """The reasons that the first screen has no room for."""
+    said = (*decision.reasons[1:], *decision.notes) if decision else ()
+    return [Bullets(sentences(said[:_SENTENCES]))] if said else []
+
+
+def _guards(decision: Decision) -> Group:
+    places = wording.places_for(*decision.table["margin"][:100].to_pylist())
+    columns = {
+        "Metric": lambda row: row["metric"],
+        "Segment": lambda row: segment_label(row["segment"]),
+        "Finding": lambda row: GUARD_TAGS[row["status"]],
+        "From": lambda row: row["basis"],
+        "Queries": lambda row: count(row["n_queries"]),
+        "Change": lambda row: signed(row["delta"], places),
+        "At worst": lambda row: signed(row["lower_bound"], places),
+        "Allowed loss": lambda row: number(row["margin"], places),
+        "p-value of harm": lambda row: wording.chance(row["p_harm"]),
+    }
+    return Group(
+        wording.counted(decision.table.num_rows, "guard"),
+        [formatted(decision.table, columns)],
+        f"A guard limits the loss in one metric and segment. This is look {decision.look} at "
+        f"this candidate, tested at level {decision.level:.2g}.",
+        folded=True,
+    )
 
 
 def _provenance(findings: Findings) -> list[Block]:
