@@ -37,6 +37,8 @@ class Findings:
     diagnosis: Diagnosis | None = None
     label_review: BatchReview | None = None
     judging_queue: JudgingQueue | None = None
+    judging_queue_file: str = ""
+    """The name of the queue's CSV file, if it is written beside the report."""
     funnel: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The counts of the event join, by day."""
     checks: Mapping[str, Sequence[Check]] = field(default_factory=dict)
@@ -62,7 +64,9 @@ class OverviewEntry:
     """One candidate among several, and the path of its report."""
 
     candidate: str
-    decision: Decision
+    verdict: str
+    reasons: Sequence[str] = ()
     baseline: str = ""
-    comparison: Comparison | None = None
+    changes: Sequence[Mapping[str, Any]] = ()
+    """Over all queries, the main metric first: metric, delta, ci_low and ci_high."""
     report: Path | None = None

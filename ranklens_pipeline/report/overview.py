@@ -4,7 +4,6 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -22,11 +21,9 @@ from ranklens_pipeline.report.blocks import (
     Text,
     Tone,
 )
-from ranklens_pipeline.report.changes import where
 from ranklens_pipeline.report.charts import Mark
 from ranklens_pipeline.report.findings import OverviewEntry
 from ranklens_pipeline.report.sections.opening import sentences
-from ranklens_pipeline.segments import OVERALL
 
 _TONES: dict[str, Tone] = {
     "ship": "good",
@@ -42,12 +39,12 @@ def overview_document(entries: Sequence[OverviewEntry], folder: Path) -> Documen
     """Rank by verdict, then by the overall change in the first metric."""
     if not entries:
         raise UsageError("An overview needs at least one candidate.")
-    metric = _main_metric(entries)
+    metric = next((change["metric"] for entry in entries for change in entry.changes), "")
 
     def place(pair: tuple[OverviewEntry, Mark]) -> tuple[int, float, str]:
         entry, mark = pair
         shortfall = -mark.value if wording.defined(mark.value) else math.inf
-        return list(_TONES).index(entry.decision.verdict), shortfall, entry.candidate
+        return list(_TONES).index(entry.verdict), shortfall, entry.candidate
 
     ranked = sorted(((entry, _mark(entry, metric)) for entry in entries), key=place)
     cards = [_card(rank, *pair, metric, folder) for rank, pair in enumerate(ranked, 1)]
@@ -58,7 +55,7 @@ def overview_document(entries: Sequence[OverviewEntry], folder: Path) -> Documen
         title = f"{wording.metric_title(metric)}, over all queries"
         cards.append(Group(title, [Chart(chart, "Change by candidate")], caption))
 
-    tally = Counter(str(entry.decision.verdict) for entry, _ in ranked)
+    tally = Counter(entry.verdict for entry, _ in ranked)
     if tally["ship"] > 1:
         headline = f"{tally['ship']} candidates may ship"
     else:
@@ -75,32 +72,18 @@ def overview_document(entries: Sequence[OverviewEntry], folder: Path) -> Documen
     )
 
 
-def _main_metric(entries: Sequence[OverviewEntry]) -> str:
-    compared = (entry.comparison.metrics[0] for entry in entries if entry.comparison)
-    guarded = (
-        min(entry.decision.table["metric"].to_pylist())
-        for entry in entries
-        if entry.decision.table.num_rows
-    )
-    return next(compared, "") or next(guarded, "")
-
-
 def _mark(entry: OverviewEntry, metric: str) -> Mark:
-    mark = Mark(entry.candidate, None, tone=_TONES[entry.decision.verdict])
-    table = (entry.comparison or entry.decision).table
-    # The numbers behind an invalid verdict come from data that failed its checks.
-    if table.num_rows and entry.decision.verdict != "invalid":
-        for row in where(table, metric=metric, segment=OVERALL).to_pylist():
-            return replace(mark, value=row["delta"], low=row.get("ci_low"), high=row.get("ci_high"))
-    return mark
+    row = next((change for change in entry.changes if change["metric"] == metric), {})
+    ends = row.get("ci_low"), row.get("ci_high")
+    return Mark(entry.candidate, row.get("delta"), *ends, _TONES[entry.verdict])
 
 
 def _card(rank: int, entry: OverviewEntry, mark: Mark, metric: str, folder: Path) -> Block:
-    aside: list[Cell] = [Tag(str(entry.decision.verdict), mark.tone)]
+    aside: list[Cell] = [Tag(entry.verdict, mark.tone)]
     if wording.defined(mark.value):
         aside.insert(0, f"{metric} {mark.reading}")
     if entry.report:
         address = Path(os.path.relpath(entry.report, folder)).as_posix()
         aside.append(Link("Open the report", quote(os.fsencode(address))))
-    reason = [Text(text) for text in sentences(entry.decision.reasons[:1])]
+    reason = [Text(text) for text in sentences(entry.reasons[:1])]
     return Group(f"{rank}. {entry.candidate}", reason, aside=aside)

@@ -32,12 +32,12 @@ def preview_markdown(result: Result) -> str:
 
 
 def _marks(result: Any) -> tuple[str, list[Mark]]:
-    match type(result).__name__:
-        case "Comparison":
-            changes = key_changes(result, result.metrics[0], limit=_ROWS)
-            return f"Change in {result.metrics[0]}", [change.mark for change in changes]
-        case "Decision":
-            return "Change, against the allowed loss (|)", guard_marks(result, limit=_ROWS)
+    kinds = {kind.__name__ for kind in type(result).__mro__}
+    if "Comparison" in kinds:
+        changes = key_changes(result, result.metrics[0], limit=_ROWS)
+        return f"Change in {result.metrics[0]}", [change.mark for change in changes]
+    if "Decision" in kinds:
+        return "Change, and the allowed loss (black)", guard_marks(result, limit=_ROWS)
     return "", []
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from ranklens_pipeline.report import wording
-from ranklens_pipeline.report.blocks import Block, Bullets, Group, Row, Table
+from ranklens_pipeline.report.blocks import Block, Bullets, Group, Link, Row, Table
 from ranklens_pipeline.report.changes import GUARD_TAGS, where
 from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.sections import checks, clicks
@@ -33,7 +34,7 @@ def blocks(findings: Findings) -> list[Block]:
     parts += [Row(labels)] * bool(labels)
     parts += clicks.foundations(findings)
     if findings.judging_queue and findings.judging_queue.table.num_rows:
-        parts.append(_queue(findings.judging_queue))
+        parts.append(_queue(findings.judging_queue, findings.judging_queue_file))
     if findings.decision and findings.decision.table.num_rows:
         parts.append(_guards(findings.decision))
     return parts + checks.every_check(findings) + _provenance(findings)
@@ -85,7 +86,7 @@ def _batches(review: BatchReview) -> Group:
     return Group("How far the labels agree", tables, caption)
 
 
-def _queue(queue: JudgingQueue) -> Group:
+def _queue(queue: JudgingQueue, file: str) -> Group:
     columns = {
         "Query": lambda row: row.get("text") or row["query_id"],
         "Result": lambda row: row.get("title") or row["doc_id"],
@@ -95,7 +96,7 @@ def _queue(queue: JudgingQueue) -> Group:
         [formatted(queue.table, columns, limit=15)],
         "Those without a label that could move the decision most.",
         folded=True,
-        aside=[f"{queue.table.num_rows:,} queued"],
+        aside=[Link(file, quote(file)) if file else f"{queue.table.num_rows:,} queued"],
     )
 
 
