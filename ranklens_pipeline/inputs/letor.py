@@ -53,7 +53,9 @@ def letor_tables(paths: Sequence[str]) -> list[MemoryTable]:
     first = min(int(piece.features.min(initial=1)) for piece in pieces)
     last = max(int(piece.features.max(initial=0)) for piece in pieces)
     if (last + 1) * sum(piece.labels.num_rows for piece in pieces) > MAX_CELLS:
-        raise DataError(f"{shown(paths[0])}: over {MAX_CELLS:,} feature values. Keep fewer queries.")
+        raise DataError(
+            f"{shown(paths[0])}: over {MAX_CELLS:,} feature values. Keep fewer queries."
+        )
     return [_table(name, file, range(first, last + 1)) for name, file in files.items()]
 
 

@@ -1,0 +1,187 @@
+"""Working out how a text table is written: its separator, its header and what stands above it."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.inputs.columns import find_column
+from ranklens_pipeline.inputs.sources import File, reading, shown
+
+HEAD_BYTES = 1 << 20
+"""The header and the first row must end within this many bytes."""
+SAMPLE_LINES = 100
+SEPARATORS = ("\t", ",", ";", "|")
+
+Expected = Iterable[str | Sequence[str]]
+"""Columns that a header should hold, each as a name or as its possible names."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """How to split a text file. A `separator` of None stands for any run of spaces and tabs."""
+
+    separator: str | None
+    columns: tuple[str, ...]
+    has_header: bool
+    skip_lines: int
+    """Lines above the header, or above the first row if there is no header."""
+    data_start: int
+    """The byte at which rows begin."""
+
+
+def sniff(path: str, expected: Expected = ()) -> Layout:
+    """Return the layout of a text file. Columns without a header are numbered from "1"."""
+    with reading(path), File(path).open() as stream:
+        return layout_of(stream.read(HEAD_BYTES), shown(path), expected)
+
+
+def layout_of(head: bytes, name: str, expected: Expected = ()) -> Layout:
+    """Return the layout of a file that begins with these bytes."""
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    raw_lines = head[start:].splitlines(keepends=True)
+    if len(head) >= HEAD_BYTES:
+        raw_lines.pop()
+    lines = _sample(raw_lines)
+    if not lines:
+        problem = "is empty" if len(head) < HEAD_BYTES else f"has no row in {HEAD_BYTES:,} bytes"
+        raise DataError(f"{name} {problem}. Check the export that wrote it.")
+    if any("\0" in line for line in lines.values()):
+        raise DataError(f"{name}: this is not UTF-8 text. Save it as UTF-8.")
+
+    wanted = [(names,) if isinstance(names, str) else names for names in expected]
+    separator, first, has_header = _named_header(lines, wanted) or _likely_start(lines, name)
+    if has_header:
+        columns = header_names(split(lines[first], separator))
+    else:
+        width = _usual_width(_without_comments(lines).values(), separator)
+        columns = tuple(str(number + 1) for number in range(width))
+    return Layout(
+        separator=separator,
+        columns=columns,
+        has_header=has_header,
+        skip_lines=first,
+        data_start=start + sum(map(len, raw_lines[: first + has_header])),
+    )
+
+
+def split(line: str, separator: str | None) -> list[str]:
+    """Return the cells of one line."""
+    if separator is None:
+        return line.split()
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return line.split(separator)
+
+
+def header_names(cells: Iterable[str]) -> tuple[str, ...]:
+    """Return a header's cells as names, with a made-up name for an empty one."""
+    return tuple(cell.strip() or f"unnamed {number}" for number, cell in enumerate(cells, 1))
+
+
+def is_unnamed(column: str) -> bool:
+    """Tell the columns that a spreadsheet or a saved index leaves behind."""
+    return bool(re.fullmatch(r"(?i)unnamed:? \d+|__index_level_\d+__", column))
+
+
+def count_named(cells: Sequence[str], wanted: Iterable[Sequence[str]]) -> int:
+    """Return how many of the wanted columns a row names."""
+    return sum(find_column(cells, *names) is not None for names in wanted)
+
+
+def first_full_row(rows: dict[int, list[str]]) -> int:
+    """Return the first row that is too full to be a title."""
+    filled = {number: sum(bool(cell.strip()) for cell in row) for number, row in rows.items()}
+    fullest = max(filled.values())
+    return next(number for number, count in filled.items() if 2 * count > fullest or not fullest)
+
+
+def _sample(raw_lines: list[bytes]) -> dict[int, str]:
+    lines: dict[int, str] = {}
+    for number, line in enumerate(raw_lines):
+        if len(lines) == SAMPLE_LINES:
+            break
+        if (text := line.decode().rstrip("\r\n")).strip():
+            lines[number] = text
+    return lines
+
+
+def _without_comments(lines: dict[int, str]) -> dict[int, str]:
+    return {n: line for n, line in lines.items() if not line.lstrip().startswith("#")} or lines
+
+
+def _named_header(
+    lines: dict[int, str], wanted: Sequence[Sequence[str]]
+) -> tuple[str | None, int, bool] | None:
+    """Find the first line that names every wanted column and is as wide as the rows below it."""
+    if not wanted:
+        return None
+    # A cheap test spares splitting each line five ways.
+    letters = [re.sub(r"[\W_]", "", name).casefold() for name in wanted[0]]
+    for number, line in _without_comments(lines).items():
+        folded = re.sub(r"[\W_]", "", line).casefold()
+        if not any(name in folded for name in letters):
+            continue
+        below = [text for later, text in lines.items() if later > number] or [line]
+        for separator in (*SEPARATORS, None):
+            cells = split(line, separator)
+            if count_named(cells, wanted) < len(wanted):
+                continue
+            if len(cells) == 1:
+                if _separator(below) is None:
+                    return ",", number, True
+            elif separator or (
+                _separator(below) in (None, "\t") and _is_even([line, *below], None)
+            ):
+                return separator, number, True
+    return None
+
+
+def _likely_start(lines: dict[int, str], name: str) -> tuple[str | None, int, bool]:
+    lines = _without_comments(lines)
+    separator = _separator(list(lines.values()))
+    rows = {number: split(line, separator) for number, line in lines.items()}
+    first = first_full_row(rows)
+    if separator and not any(map(_is_number, rows[first])):
+        return separator, first, True
+    if separator is None and all(len(row) == 1 for row in rows.values()):
+        return ",", first, True
+    # Without a header a short first line may be a damaged row, so nothing is passed over.
+    return separator, min(lines), False
+
+
+def _separator(lines: Sequence[str]) -> str | None:
+    """Return the separator that splits the most lines alike; None if blanks do."""
+    fields = [line.split() for line in lines]
+    is_trec = sum(len(row) >= 4 and row[1] in ("0", "Q0") for row in fields) > len(lines) / 2
+    even = {separator: _evenness(lines, separator) for separator in SEPARATORS}
+    best = max(even, key=even.__getitem__)
+    if is_trec and not (best == "\t" and _usual_width(lines, best) in (4, 6)):
+        return None
+    if best == "\t" and (is_trec or even[best] < 1) and _evenness(lines, None) >= even[best]:
+        return None
+    return best if even[best] >= 0.5 else None
+
+
+def _usual_width(lines: Iterable[str], separator: str | None) -> int:
+    return Counter(len(split(line, separator)) for line in lines).most_common(1)[0][0]
+
+
+def _evenness(lines: Sequence[str], separator: str | None) -> float:
+    """Return the share of lines that have the commonest number of cells, of two or more."""
+    if separator and not any(separator in line for line in lines):
+        return 0
+    widths = Counter(len(split(line, separator)) for line in lines)
+    return max((count for width, count in widths.items() if width > 1), default=0) / len(lines)
+
+
+def _is_even(lines: Sequence[str], separator: str | None) -> bool:
+    return _usual_width(lines, separator) == len(split(lines[0], separator))
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*[+-]?\d*[.,]?\d+([eE][+-]?\d+)?\s*", cell))
