@@ -1,7 +1,7 @@
 """A measured quantity with the range that it must lie in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ranklens_pipeline.errors import DataError
@@ -22,11 +22,15 @@ class Check:
     message: str
     remedy: str = ""
     blocking: bool = True
-    samples: tuple[dict[str, Any], ...] = field(default=())
+    samples: tuple[dict[str, Any], ...] = ()
+    outcome: bool | None = None
+    """What Great Expectations found. Only the pipeline asks it, since it is slow to import."""
 
     @property
     def passed(self) -> bool:
         """Both ends are allowed. An undefined measurement fails."""
+        if self.outcome is not None:
+            return self.outcome
         return bool(self.low <= self.observed <= self.high)
 
     def __str__(self) -> str:

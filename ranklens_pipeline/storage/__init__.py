@@ -1,0 +1,1 @@
+"""The store of Parquet tables and decisions, and the SQL engines."""
