@@ -1,0 +1,1 @@
+"""Great Expectations suites: the built-in limits, and users' own."""
