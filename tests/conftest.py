@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from ranklens_pipeline.cli import main
@@ -52,3 +53,20 @@ def ranklens(capsys):
         return Printed(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def gate(ranklens):
+    """Run `ranklens gate` on a configuration file."""
+    return lambda config, *more: ranklens("gate", "--config", config, "--format", "json", *more)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that `ranklens demo` leaves, made once for all workers. Copy it to change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            assert main(["demo", str(folder)]) == 0
+    return folder

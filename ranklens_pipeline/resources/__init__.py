@@ -1,0 +1,1 @@
+"""Dagster resources: thin wrappers of the engine and the pipeline."""

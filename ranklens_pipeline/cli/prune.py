@@ -1,0 +1,35 @@
+"""`ranklens prune`."""
+
+import argparse
+
+from ranklens_pipeline.cli.output import add_format, print_rows
+from ranklens_pipeline.cli.project import add_config
+from ranklens_pipeline.config.project import load_config
+from ranklens_pipeline.errors import UsageError
+from ranklens_pipeline.storage.store import Store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument(
+        "--older-than",
+        type=float,
+        default=7,
+        metavar="DAYS",
+        help="keep superseded tables that are younger (default: %(default)s)",
+    )
+    add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.older_than >= 0:
+        raise UsageError("--older-than takes a number of days, 0 or more.")
+    store = Store(load_config(arguments.config).store)
+    with store.lock("launch"):
+        deleted = store.prune(older_than_days=arguments.older_than)
+    rows = [
+        {"folder": str(path.relative_to(store.folder)), "bytes": size} for path, size in deleted
+    ]
+    counts = {"deleted": len(rows), "bytes": sum(size for _, size in deleted)}
+    print_rows(rows, ("folder", "bytes"), counts, arguments.format)
+    return 0

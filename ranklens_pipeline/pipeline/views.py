@@ -1,0 +1,49 @@
+"""What people open at the top of the store: the catalog, and the page that ranks candidates."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+from ranklens_pipeline.files import write_text
+from ranklens_pipeline.pipeline.core import Pipeline
+from ranklens_pipeline.pipeline.steps import RELEASE_DECISION
+from ranklens_pipeline.storage.catalog import CATALOG_FILE, write_catalog
+from ranklens_pipeline.storage.decisions import read_decisions
+from ranklens_pipeline.storage.fingerprints import fingerprint
+
+
+def refresh_views(pipeline: Pipeline) -> Path | None:
+    """Bring both up to date, and return the overview if there are several candidates."""
+    with pipeline.store.lock("views"), pipeline.afresh() as present:
+        listing = [str(dataclasses.astuple(address)) for address in present.store.current()]
+        _rewrite(present.store.folder / CATALOG_FILE, listing, lambda: write_catalog(present.store))
+        return _refresh_overview(present)
+
+
+def _refresh_overview(pipeline: Pipeline) -> Path | None:
+    """List the decisions on the present inputs. A `ship` on older ones would mislead."""
+    table = RELEASE_DECISION.name
+    present = {pipeline.address(table, name).fingerprint for name in pipeline.files.candidates}
+    records = (r for r in read_decisions(pipeline.store)[0] if r.fingerprints[table] in present)
+    # A verdict outranks a run that failed on the same inputs.
+    latest = {r.candidate: r for r in sorted(records, key=lambda r: r.verdict != "invalid")}
+    page = pipeline.store.folder / "overview.html"
+    if len(latest) < 2:
+        page.unlink(missing_ok=True)
+        return None
+
+    def write() -> None:
+        from ranklens_pipeline.pipeline.reporting import write_overview
+
+        write_overview(page, list(latest.values()))
+
+    _rewrite(page, [record.folder.name for record in latest.values()], write)
+    return page
+
+
+def _rewrite(path: Path, contents: list[str], write: Callable[[], None]) -> None:
+    """Write a file unless it already shows these contents, from where it is now."""
+    marker, digest = path.with_name(f".{path.name}.digest"), fingerprint([str(path), contents])
+    if not (path.exists() and marker.exists() and marker.read_bytes() == digest.encode()):
+        write()
+        write_text(marker, digest)
