@@ -8,6 +8,8 @@ from ranklens_pipeline.config.base import Section, as_list
 
 DISCOUNT_PATTERN = r"(?i)^\s*(dcg|top)(?:k?@|-)([1-9][0-9]{0,5})\s*$"
 ETA_UNCERTAINTY = 0.3
+MAX_DEPTH = 1000
+MAX_ETA = 50
 
 ClickModel = Literal["position", "cascade"]
 Method = Literal["harvest", "em", "regression_em"]
@@ -25,16 +27,16 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 class PropensitySettings(Section):
     """A curve that is given, as `eta` or `table`, or else estimated by `method`."""
 
-    eta: Annotated[float, Field(ge=0)] | None = None
+    eta: Annotated[float, Field(ge=0, le=MAX_ETA)] | None = None
     table: Annotated[tuple[Probability, ...], Field(min_length=1)] | None = None
     measured: bool = False
     """The given curve comes from an experiment, so the gate does not vary it."""
-    uncertainty: Annotated[float, Field(gt=0)] = ETA_UNCERTAINTY
+    uncertainty: Annotated[float, Field(gt=0, le=2)] = ETA_UNCERTAINTY
     """How far the exponent of a given curve may be off."""
     method: Method = "harvest"
     by: Names = ()
     """Segment columns, each combination of which gets its own estimated curve."""
-    depth: Annotated[int, Field(ge=1)] | None = None
+    depth: Annotated[int, Field(ge=1, le=MAX_DEPTH)] | None = None
 
     @property
     def is_given(self) -> bool:
@@ -45,7 +47,9 @@ class PropensitySettings(Section):
         if self.eta is not None and self.table is not None:
             raise ValueError("give eta or table, not both")
         if self.is_given and (self.by or self.method != "harvest"):
-            raise ValueError("method and by are for an estimated curve; drop them, or eta and table")
+            raise ValueError(
+                "method and by are for an estimated curve; drop them, or eta and table"
+            )
         if self.measured and not self.is_given:
             raise ValueError("measured describes a given curve; add eta or table")
         return self

@@ -1,6 +1,6 @@
 """Text ids as integer codes, so that joins and sums are array indexing."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +12,31 @@ Codes = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 ABSENT = -1
+PAIR = ("query_id", "doc_id")
 
 
-def encode(values: pa.Array | pa.ChunkedArray) -> tuple[Codes, pa.Array]:
+def encode(values: pa.Array | pa.ChunkedArray, *, ordered: bool = True) -> tuple[Codes, pa.Array]:
     """Return each value's code and the distinct values, sorted so that row order cannot matter."""
     encoded = pc.dictionary_encode(values)
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
+    if not ordered:
+        return np.asarray(encoded.indices, np.int64), encoded.dictionary
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     code_of = np.empty(len(order), np.int64)
     code_of[order] = np.arange(len(order))
     return code_of[encoded.indices.to_numpy()], encoded.dictionary.take(order)
+
+
+def encode_rows(table: pa.Table, *, ordered: bool = True) -> tuple[Codes, pa.Table]:
+    """Return each row's code and the distinct rows, sorted."""
+    code, distinct = encode(table.column(0), ordered=ordered)
+    for column in table.columns[1:]:
+        inner, values = encode(column, ordered=ordered)
+        code, distinct = encode(pa.array(code * len(values) + inner), ordered=ordered)
+    example = np.empty(len(distinct), np.int64)
+    example[code] = np.arange(len(code))
+    return code, table.take(example)
 
 
 def locate(values: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> Codes:
@@ -45,29 +59,14 @@ def sum_by(codes: Codes, values: Floats | Codes | Mask, size: int = 0) -> Floats
 
 def ratio(above: Floats | float, below: Floats | float, *, otherwise: float = np.nan) -> Floats:
     """Divide where the denominator is positive."""
-    result = np.full(np.broadcast(above, below).shape, otherwise)
+    result = np.full(np.broadcast(above, below).shape, otherwise, float)
     np.divide(above, below, out=result, where=np.greater(below, 0))
     return result
 
 
-@dataclass(frozen=True)
-class PairValues:
-    """A number for some (query, document) pairs. Repeated pairs add up."""
-
-    queries: pa.Array
-    docs: pa.Array
-    keys: Codes
-    values: Floats
-
-    @classmethod
-    def of(cls, table: pa.Table, column: str) -> "PairValues":
-        query, queries = encode(table["query_id"])
-        doc, docs = encode(table["doc_id"])
-        keys, pair = np.unique(query * len(docs) + doc, return_inverse=True)
-        return cls(queries, docs, keys, sum_by(pair, table[column].to_numpy()))
-
-    def at(self, table: pa.Table) -> Floats:
-        """Return the number for each row of a table, and 0 for a pair that has none."""
-        query, doc = locate(table["query_id"], self.queries), locate(table["doc_id"], self.docs)
-        keys = np.where((query == ABSENT) | (doc == ABSENT), ABSENT, query * len(self.docs) + doc)
-        return np.append(self.values, 0.0)[locate_sorted(keys, self.keys)]
+def locate_rows(wanted: pa.Table, known: pa.Table, keys: Sequence[str] = ()) -> Codes:
+    """Return the first row of `known` that matches each row in `keys` (or all), or `ABSENT`."""
+    keys = keys or known.column_names
+    both = pa.concat_tables([known.select(keys), wanted.select(keys)], promote_options="permissive")
+    known_code, wanted_code = np.split(encode_rows(both, ordered=False)[0], [known.num_rows])
+    return locate(pa.array(wanted_code), pa.array(known_code))

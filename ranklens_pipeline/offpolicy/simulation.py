@@ -11,7 +11,16 @@ from ranklens_pipeline import inputs, metrics
 from ranklens_pipeline.config.offpolicy import ESTIMATORS, ClickModel
 from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.offpolicy.discounts import Discount
-from ranklens_pipeline.offpolicy.ids import ABSENT, Codes, Floats, Mask, PairValues, encode, locate
+from ranklens_pipeline.offpolicy.ids import (
+    ABSENT,
+    PAIR,
+    Codes,
+    Floats,
+    Mask,
+    encode,
+    locate,
+    locate_rows,
+)
 from ranklens_pipeline.results import Result
 
 Shares = Sequence[float] | Floats
@@ -32,9 +41,9 @@ class Simulation(Result):
         With `shown_only`, a document counts only if this log showed it for the query.
         """
         top = Discount.parse(discount).of(run)
-        gain = top["discount"].to_numpy() * PairValues.of(self.truth, "attractiveness").at(top)
+        gain = top["discount"].to_numpy() * _attractiveness(top, self.truth)
         if shown_only:
-            gain *= PairValues.of(self.table, "position").at(top) > 0
+            gain *= locate_rows(top, self.table, PAIR) != ABSENT
         share = np.append(self.traffic["share"].to_numpy(), 0.0)
         return float(gain @ share[locate(top["query_id"], self.traffic["query_id"])])
 
@@ -91,7 +100,7 @@ def simulate(
     # Noise this small brings no document up from further down.
     pool = None if explore else depth + int(np.ceil(8 * jitter))
     shown = _reordered(lists[ranker, query, :pool], jitter, explore, rng)[:, :depth]
-    attractiveness = PairValues.of(truth, "attractiveness").at(documents)
+    attractiveness = _attractiveness(documents, truth)
     clicked = rng.random(shown.shape) < attractiveness[shown]
     if click_model == "position":
         clicked &= rng.random(shown.shape) < curve[: shown.shape[1]]
@@ -125,6 +134,10 @@ def _read_truth(source: Any) -> pa.Table:
     if not _are_chances(table["relevance"].to_numpy()):
         raise DataError("Attractiveness is a probability: every value must be in [0, 1].")
     return table.rename_columns({"relevance": "attractiveness"})
+
+
+def _attractiveness(pairs: pa.Table, truth: pa.Table) -> Floats:
+    return np.append(truth["attractiveness"].to_numpy(), 0.0)[locate_rows(pairs, truth, PAIR)]
 
 
 def _traffic(truth: pa.Table, weights: Mapping[str, float] | None) -> pa.Table:

@@ -1,0 +1,89 @@
+"""The paired difference at its worst and best, given what the log never showed."""
+
+import numpy as np
+import pyarrow as pa
+
+from ranklens_pipeline.offpolicy.clicks import Segments
+from ranklens_pipeline.offpolicy.estimators import PolicyAware, Weights
+from ranklens_pipeline.offpolicy.evidence import EVIDENCE_SCHEMA
+from ranklens_pipeline.offpolicy.exposure import Exposure
+from ranklens_pipeline.offpolicy.ids import Codes, Floats, ratio
+from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE, Study
+from ranklens_pipeline.offpolicy.tallies import Measured, Tally
+
+
+def evidence_rows(study: Study, exposure: Exposure, label: str, clip: float) -> pa.Table:
+    """Return the gate's rows for one assumption about examination.
+
+    An unshown document lies between 0 and its query's most attractive one. Only the difference
+    of its two discounts is at stake, since it cannot be good for one ranker and bad for the other.
+    Weight that clipping removed is just as unknown, and is treated alike.
+    """
+    estimator = PolicyAware(exposure, study.cuts[0], clip)
+    weights = {role: estimator.weigh(discount) for role, discount in study.discounts.items()}
+    difference = weights[CANDIDATE] - weights[BASELINE]
+    favourites = _favourites(exposure)
+    tallies = {
+        suffix: _tallies(exposure, difference, credited, favourites)
+        for suffix, credited in {
+            "": np.zeros_like(difference.uncovered),
+            "_worst": np.minimum(difference.uncovered, 0),
+            "_best": np.maximum(difference.uncovered, 0),
+        }.items()
+    }
+    tables = []
+    for segments in study.cuts:
+        columns = {
+            "propensity": [label] * len(segments.keys),
+            "segment": segments.keys,
+            **study.sizes(segments),
+            "baseline": PolicyAware(exposure, segments, clip).value(weights[BASELINE]),
+            "ess": np.fmin(
+                *(_ess(study, exposure, segments, r, weights[r], clip) for r in weights)
+            ),
+            "support": np.minimum(*(study.support(role, exposure, segments) for role in weights)),
+        }
+        for suffix, (observed, smoothed) in tallies.items():
+            delta = _wider(observed.mean(segments), smoothed.mean(segments))
+            columns[f"delta{suffix}"], columns[f"std_error{suffix}"] = delta
+        tables.append(pa.table(columns, schema=EVIDENCE_SCHEMA))
+    return pa.concat_tables(tables)
+
+
+def _favourites(exposure: Exposure) -> Codes:
+    """Return the most attractive shown pair of each context that has one."""
+    context, attractiveness = exposure.clicks.pair_context, exposure.attractiveness
+    highest = np.zeros(exposure.clicks.contexts.num_rows)
+    np.maximum.at(highest, context, attractiveness)
+    pairs = np.flatnonzero(exposure.shown & (attractiveness == highest[context]))
+    return pairs[np.unique(context[pairs], return_index=True)[1]]
+
+
+def _tallies(
+    exposure: Exposure, difference: Weights, credited: Floats, favourites: Codes
+) -> tuple[Tally, Tally]:
+    """Move the credited weight onto the favourites, and tally it with either variance."""
+    credit, weight = exposure.clicks.by_context(credited), difference.applied.copy()
+    context = exposure.clicks.pair_context[favourites]
+    weight[favourites] += credit[context] / exposure.examined[favourites]
+    # What is left belongs to queries that showed nothing at all.
+    credit[context] = 0
+    guess = credit * ratio(exposure.attractiveness[favourites].sum(), len(favourites))
+    return (
+        Tally.of_pairs(exposure, weight, exposure.reward_variance).plus(guess),
+        Tally.of_pairs(exposure, weight, exposure.smoothed_variance).plus(guess),
+    )
+
+
+def _wider(observed: Measured, smoothed: Measured) -> Measured:
+    """A document shown twice and never clicked has no observed variance, yet is hardly known."""
+    return Measured(observed.value, np.maximum(observed.std_error, smoothed.std_error))
+
+
+def _ess(
+    study: Study, exposure: Exposure, segments: Segments, role: str, weights: Weights, clip: float
+) -> Floats:
+    """A ranker that returns nothing is worth exactly 0, and needs no sample to show it."""
+    rows = exposure.row_weights(weights.of_rewarded).clipped(clip)
+    ess = rows.ess_by(segments.of_context[exposure.rewarded_context], len(segments.keys))
+    return np.where(segments.sum(study.clicks.by_context(study.discounts[role])) > 0, ess, np.nan)
