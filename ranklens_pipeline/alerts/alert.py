@@ -5,7 +5,7 @@ import datetime as dt
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from ranklens_pipeline.alerts.redaction import redact
 from ranklens_pipeline.config.alerts import AlertKind
@@ -30,7 +30,7 @@ class Alert:
 
     key: str
     """The same news has the same key, and is sent once."""
-    kind: AlertKind
+    kind: AlertKind | Literal["test"]
     title: str
     lines: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()

@@ -162,7 +162,7 @@ class Outbox:
             [
                 (added.lastrowid, name)
                 for name, to in self.channels.items()
-                if alert.kind in to.only
+                if alert.kind in (*to.only, "test")
             ],
         )
         return added.lastrowid
@@ -182,6 +182,6 @@ class Outbox:
                 yield database
         except sqlite3.DatabaseError as error:
             raise ConfigError(
-                f"{path} cannot be used: {error}. Free some disk space, or delete the file if it is "
+                f"{path} cannot be used: {error}. Free some disk space, or delete it if it is "
                 "damaged; alerts that were waiting are then lost, and open ones are sent again."
             ) from None

@@ -1,0 +1,86 @@
+"""The example DAGs under the real Airflow."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from ranklens_pipeline.demo import write_shop
+from tests.conftest import ROOT
+
+pytestmark = pytest.mark.services
+
+
+class Airflow:
+    def __init__(self, home):
+        self._home = home
+        self("db", "migrate").check_returncode()
+
+    def __call__(self, *words, shop=""):
+        environment = os.environ | {
+            "AIRFLOW_HOME": str(self._home),
+            "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "examples" / "airflow_dag.py"),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+            "RANKLENS_CONFIG": str(shop),
+        }
+        command = [Path(sys.executable).with_name("airflow"), *words]
+        return subprocess.run(command, env=environment, timeout=300, check=False)
+
+    def rows(self, query):
+        with closing(sqlite3.connect(self._home / "airflow.db")) as database:
+            return database.execute(query).fetchall()
+
+    def latest(self, columns, table):
+        newest = "SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1"
+        return sorted(self.rows(f"SELECT {columns} FROM {table} WHERE run_id = ({newest})"))
+
+    def events(self, asset):
+        found = self.rows(
+            "SELECT e.extra FROM asset_event e JOIN asset a ON a.id = e.asset_id "
+            f"WHERE a.name = '{asset}'"
+        )
+        return [json.loads(extra) for (extra,) in found]
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    return Airflow(tmp_path_factory.mktemp("airflow"))
+
+
+def test_a_block_fails_without_retries_and_a_ship_is_promoted(airflow, tmp_path):
+    shop = write_shop(tmp_path, events=False).folder
+    production = shop / "models/production.txt"
+    original, better = production.read_bytes(), (shop / "models/next/better.txt").read_bytes()
+
+    def release(candidate):
+        conf = json.dumps({"candidate": candidate})
+        return airflow("dags", "test", "ranklens_release", "--conf", conf, shop=shop).returncode
+
+    assert release("mobile_regression") != 0
+    tasks = airflow.latest("task_id, state, try_number, max_tries", "task_instance")
+    assert tasks == [("gate", "failed", 1, 2), ("promote", "upstream_failed", 0, 0)]
+    assert "block" in dict(airflow.latest("key, value", "xcom"))["verdict"]
+    assert airflow.events("ranklens_shipped") == []
+    assert production.read_bytes() == original
+
+    assert release("better") == 0
+    assert [event["verdict"] for event in airflow.events("ranklens_shipped")] == ["ship"]
+    assert production.read_bytes() == better
+
+
+def test_the_daily_task_builds_the_days(airflow, tmp_path):
+    shop = write_shop(tmp_path, days=2, searches_per_day=500).folder
+    assert airflow("dags", "test", "ranklens_daily", shop=shop).returncode == 0
+    assert airflow.events("ranklens_days") == [{"days": ["2025-09-01", "2025-09-02"]}]
+
+
+def test_airflow_discovers_the_provider(tmp_path):
+    code = "from airflow.providers_manager import ProvidersManager as P; print(*P().providers)"
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
+    found = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert "ranklens-pipeline" in found.split()
