@@ -1,6 +1,7 @@
 """The `gate` section: what a candidate must show to ship."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
@@ -76,3 +77,8 @@ class GateSettings(Section):
     def cuts(self) -> tuple[Cut, ...]:
         """The cuts that a comparison needs in order to hold every protected segment."""
         return as_cuts([sorted(protection.segment) for protection in self.protect])
+
+
+def as_settings(given: GateSettings | Mapping[str, Any] | None) -> GateSettings:
+    """Let a notebook pass the `gate` section as a dict, or nothing."""
+    return given if isinstance(given, GateSettings) else GateSettings.parse(given or {})
