@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranklens_pipeline.explain.arrays import Flags, Floats, Integers
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
 
 LEAF = -1
 ZERO = float(np.float32(1e-35))
@@ -22,14 +22,14 @@ ZERO = float(np.float32(1e-35))
 class Tree:
     """One entry per node, root first. A value at or below the threshold goes left."""
 
-    feature: Integers
+    feature: Indices
     """`LEAF` at a leaf, where only `value` counts."""
     threshold: Floats
-    left: Integers
-    right: Integers
+    left: Indices
+    right: Indices
     value: Floats
-    missing_left: Flags
-    zero_is_missing: Flags | None = None
+    missing_left: Mask
+    zero_is_missing: Mask | None = None
     categories: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     """For each categorical split, the codes that go left."""
 
@@ -78,20 +78,20 @@ class Forest:
         sizes = [len(tree.feature) for tree in trees]
         self.width = width
         self.float32 = float32
-        self.roots: Integers = np.cumsum([0, *sizes[:-1]])
-        self.feature: Integers = np.concatenate([tree.feature for tree in trees], dtype=np.int64)
+        self.roots: Indices = np.cumsum([0, *sizes[:-1]])
+        self.feature: Indices = np.concatenate([tree.feature for tree in trees], dtype=np.int64)
         self.threshold: Floats = np.concatenate([tree.threshold for tree in trees], dtype=float)
-        self.children: Integers = np.repeat(self.roots, sizes)[:, None] + np.concatenate(
+        self.children: Indices = np.repeat(self.roots, sizes)[:, None] + np.concatenate(
             [np.column_stack([tree.left, tree.right]) for tree in trees]
         )
         leaves = np.where(self.feature == LEAF, np.concatenate([t.value for t in trees]), 0.0)
         self.value = _on_exact_grid(scale * leaves.astype(np.float64), self.roots)
         numbers: dict[Reading, int] = {}
-        self.reading: Integers = np.concatenate([_number_readings(t, numbers) for t in trees])
+        self.reading: Indices = np.concatenate([_number_readings(t, numbers) for t in trees])
         self.readings = tuple(numbers)
 
     @property
-    def used(self) -> Flags:
+    def used(self) -> Mask:
         """Whether any tree splits on each feature."""
         return np.isin(np.arange(self.width), self.feature)
 
@@ -105,12 +105,12 @@ class Forest:
             row[:] = reading.of(columns[reading.feature])
         return np.ascontiguousarray(readings.T)
 
-    def descend(self, nodes: Integers, readings: Floats, rows: Integers) -> Integers:
+    def descend(self, nodes: Indices, readings: Floats, rows: Indices) -> Indices:
         """Return the child that each row takes at its split."""
         goes_left = readings[rows, self.reading[nodes]] <= self.threshold[nodes]
         return self.children[nodes, np.where(goes_left, 0, 1)]
 
-    def start(self, n_rows: int) -> tuple[Integers, Integers]:
+    def start(self, n_rows: int) -> tuple[Indices, Indices]:
         """Return a row and a root for every walk of `n_rows` rows through all the trees."""
         return np.repeat(np.arange(n_rows), len(self.roots)), np.tile(self.roots, n_rows)
 
@@ -124,7 +124,7 @@ class Forest:
         return scores
 
 
-def _number_readings(tree: Tree, numbers: dict[Reading, int]) -> Integers:
+def _number_readings(tree: Tree, numbers: dict[Reading, int]) -> Indices:
     """Return the number of each node's reading, adding new ones to `numbers`."""
     zeros = tree.zero_is_missing
     nodes = zip(
@@ -139,7 +139,7 @@ def _number_readings(tree: Tree, numbers: dict[Reading, int]) -> Integers:
     )
 
 
-def _on_exact_grid(values: Floats, roots: Integers) -> Floats:
+def _on_exact_grid(values: Floats, roots: Indices) -> Floats:
     """Round leaves, by about 1e-15 of the largest score, so that their sums have no error.
 
     Documents that reach the same leaves then tie however their scores were added up, and a tie

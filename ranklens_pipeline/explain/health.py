@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline.checks import Check
-from ranklens_pipeline.explain.arrays import Flags
 from ranklens_pipeline.explain.models import as_model
 from ranklens_pipeline.explain.models.onnx import OnnxModel
 from ranklens_pipeline.explain.scoring import Scorer, listed
+from ranklens_pipeline.inputs.arrays import Mask
 from ranklens_pipeline.inputs.features import features as read_features
 
 TOLERATED_SHARE = 0.01
-"""A fault is always reported, and blocks above this share of the importance or of the queries."""
+"""A constant feature or a lossy export blocks above this share of the importance or queries."""
 ROUNDING = 1e-5
 """Scores this close, relative to the largest, may be swapped by adding up in float32."""
 N_SAMPLES = 5
@@ -34,15 +34,14 @@ def scorer_checks(scorer: Scorer, may_be_constant: Collection[str] = ()) -> tupl
     if shares is not None:
         watched &= shares > 0
 
-    def check(state: str, faulty: Flags, *, blocks_unweighed: bool) -> Check:
+    def check(state: str, faulty: Mask, *, blocking: bool) -> Check:
         names = [scorer.names[index] for index in np.flatnonzero(faulty & watched)]
-        weighty = blocks_unweighed if shares is None else shares @ (faulty & watched) > TOLERATED_SHARE
         found = f": {listed(names)}" if names else ""
         return Check(
             name=f"{state}_features",
             observed=len(names),
             high=0,
-            blocking=bool(weighty) or not names,
+            blocking=blocking or not names,
             message=f"{len(names)} of the features that {scorer.model.name} reads are {state} "
             f"throughout {scorer.features.name}{found}.",
             remedy="Look for a job that stopped, a join that failed or categories that were "
@@ -50,10 +49,12 @@ def scorer_checks(scorer: Scorer, may_be_constant: Collection[str] = ()) -> tupl
             samples=tuple({"feature": name} for name in names[:N_SAMPLES]),
         )
 
+    constant = (matrix == matrix[0]).all(axis=0)
     # Only a model that weighs its features shows that one of them varied in training.
+    matters = shares is not None and bool(shares @ (constant & watched) > TOLERATED_SHARE)
     return (
-        check("null", np.isnan(matrix).all(axis=0), blocks_unweighed=True),
-        check("constant", (matrix == matrix[0]).all(axis=0), blocks_unweighed=False),
+        check("null", np.isnan(matrix).all(axis=0), blocking=True),
+        check("constant", constant, blocking=matters),
     )
 
 
@@ -81,7 +82,11 @@ def export_check(source: Any, export: Any, features: Any) -> Check:
     rows = np.flatnonzero(differs)
     n_changed, n_queries = len(queries.take(rows).unique()), len(queries.unique())
     pairs = pa.table(
-        {"query_id": queries.take(rows), "doc_id": docs.take(rows), "next_doc_id": docs.take(rows + 1)}
+        {
+            "query_id": queries.take(rows),
+            "doc_id": docs.take(rows),
+            "next_doc_id": docs.take(rows + 1),
+        }
     )
     return Check(
         name="export_order",

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import DataError, RanklensError, did_you_mean
-from ranklens_pipeline.explain.arrays import Floats
 from ranklens_pipeline.explain.forest import Forest
+from ranklens_pipeline.explain.lists import ABSENT, matching_rows, sample_pairs
 from ranklens_pipeline.explain.models import as_model, first_line
 from ranklens_pipeline.explain.models.base import Batch, Model, floats, is_label
+from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.inputs.features import Features
 from ranklens_pipeline.inputs.features import features as read_features
 
@@ -32,6 +33,7 @@ class Scorer:
         self.model = as_model(model)
         self.features = features = _with_feature_zero(self.model, features)
         self.names = _input_columns(self.model, features)
+        self.notes = _order_warning(self.model, features, self.names)
         columns = features.table.select(self.names)
         self._levels = self.model.levels(columns)
         self.matrix = np.empty(columns.shape)
@@ -110,6 +112,17 @@ def model_run(model: Any, features: Any, *, name: str = "model") -> inputs.Run:
     return inputs.run(ids.append_column("score", pa.array(scorer.scores)), name=name)
 
 
+def within_features(run: inputs.Run, features: Features) -> inputs.Run:
+    """Keep the documents that a model could have ranked too, so that the two compare fairly."""
+    kept = run.table.filter(matching_rows(run.table, features.table) != ABSENT)
+    if not kept.num_rows:
+        raise DataError(
+            f"No document of {run.name} ({sample_pairs(run.table)}) is in {features.name} "
+            f"({sample_pairs(features.table)}). Use the same ids in both."
+        )
+    return inputs.run(kept, segments=run.segment_columns, name=run.name)
+
+
 def _with_feature_zero(model: Model, features: Features) -> Features:
     """LightGBM and XGBoost count from 0, so training on a LETOR file leaves them an empty column."""
     if features.is_numbered and model.width == len(features.names) + 1:
@@ -125,9 +138,8 @@ def _input_columns(model: Model, features: Features) -> tuple[str, ...]:
     names = model.names
     if names is None:
         return _by_position(model, features, model.width)
-    is_unnamed = any(names == tuple(map(form.format, range(len(names)))) for form in PLACEHOLDERS)
     shares_names = not set(names).isdisjoint(features.names) and not features.is_numbered
-    if is_unnamed and not shares_names:
+    if _is_unnamed(model) and not shares_names:
         return _by_position(model, features, len(names))
 
     # LightGBM writes an underscore for each space.
@@ -153,6 +165,17 @@ def _by_position(model: Model, features: Features, width: int | None) -> tuple[s
         f"{model.name} takes {width} features and has no names for them, but {features.name} "
         f"holds {len(columns)}: {listed(columns)}. Keep just its features, in the order of training."
     )
+
+
+def _order_warning(model: Model, features: Features, names: Sequence[str]) -> tuple[str, ...]:
+    is_told = model.width is None or features.is_numbered or not _is_unnamed(model)
+    note = f"{model.name} has no feature names, so it read these in order: {listed(names)}."
+    return () if is_told or model.names == tuple(names) else (note,)
+
+
+def _is_unnamed(model: Model) -> bool:
+    numbers = range(len(model.names or ()))
+    return any((model.names or ()) == tuple(map(form.format, numbers)) for form in PLACEHOLDERS)
 
 
 def _loose(name: str) -> str:

@@ -6,14 +6,38 @@ from math import comb
 import numpy as np
 from scipy.special import beta
 
-from ranklens_pipeline.explain.arrays import Flags, Floats
 from ranklens_pipeline.explain.forest import LEAF, Forest
+from ranklens_pipeline.explain.progress import Listener, Progress
+from ranklens_pipeline.explain.scoring import Scorer
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
 
 Score = Callable[[Floats], Floats]
 
 MAX_EXACT_FEATURES = 12
 WALKS_PER_BATCH = 20_000
 CELLS_PER_BATCH = 2**22
+
+
+def shapley_values(
+    scorer: Scorer,
+    a: Floats,
+    b: Floats,
+    *,
+    orders: int,
+    seed: int,
+    listener: Listener | None = None,
+) -> tuple[Floats, Floats]:
+    """Return the values and their standard errors. Shapes: (pairs, features) throughout."""
+    if scorer.forest:
+        return tree_shapley(scorer.forest, a, b), np.zeros(a.shape)
+    rng, progress = np.random.default_rng(seed), Progress("Explaining swaps", len(a), listener)
+    values, errors = np.empty((2, *a.shape))
+    for pair in range(len(a)):
+        values[pair], errors[pair] = model_shapley(
+            scorer.score, a[pair], b[pair], orders=orders, rng=rng
+        )
+        progress.advance(1)
+    return values, errors
 
 
 def tree_shapley(forest: Forest, a: Floats, b: Floats) -> Floats:
@@ -67,7 +91,7 @@ def model_shapley(
     """
     differing = np.flatnonzero((a != b) & ~(np.isnan(a) & np.isnan(b)))
 
-    def worth(coalitions: Flags) -> Floats:
+    def worth(coalitions: Mask) -> Floats:
         from_b = np.zeros((len(coalitions), len(a)), dtype=bool)
         from_b[:, differing] = coalitions
         return score(np.where(from_b, b, a))
@@ -89,7 +113,7 @@ def model_shapley(
     return values, errors
 
 
-def _over_all_coalitions(worth: Callable[[Flags], Floats], n: int) -> list[float]:
+def _over_all_coalitions(worth: Callable[[Mask], Floats], n: int) -> list[float]:
     """A coalition's number has one bit per feature."""
     numbers = np.arange(2**n)
     coalitions = numbers[:, None] >> np.arange(n) & 1 == 1
@@ -102,7 +126,7 @@ def _over_all_coalitions(worth: Callable[[Flags], Floats], n: int) -> list[float
     ]
 
 
-def _along_orders(worth: Callable[[Flags], Floats], places: np.ndarray) -> Floats:
+def _along_orders(worth: Callable[[Mask], Floats], places: Indices) -> Floats:
     """Return what each feature adds on joining, given its place in each order."""
     n_orders, n = places.shape
     coalitions = places[:, None, :] < np.arange(n + 1)[:, None]

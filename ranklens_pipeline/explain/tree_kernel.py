@@ -5,8 +5,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ranklens_pipeline.explain.arrays import Floats, Integers
 from ranklens_pipeline.explain.forest import LEAF, Forest
+from ranklens_pipeline.inputs.arrays import Floats, Indices
 
 
 class TreeShuffler:
@@ -31,7 +31,7 @@ class TreeShuffler:
             forest.value,
         )
 
-    def scores(self, matrix: Floats, donors: Integers) -> tuple[Floats, Floats]:
+    def scores(self, matrix: Floats, donors: Indices) -> tuple[Floats, Floats]:
         """Shapes: (rows, features), (repeats, rows) -> (rows,), (groups, repeats, rows)."""
         scores = np.zeros(len(matrix))
         changes = np.zeros((len(matrix), self._n_groups, len(donors)))

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ranklens_pipeline.explain.arrays import Floats
 from ranklens_pipeline.explain.forest import Forest
+from ranklens_pipeline.inputs.arrays import Floats
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ranklens_pipeline.explain.arrays import Floats
 from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
 from ranklens_pipeline.explain.models.base import Batch, Levels, Model, distinct, floats
+from ranklens_pipeline.inputs.arrays import Floats
 
 
 class CatBoostModel(Model):
@@ -43,7 +43,9 @@ class CatBoostModel(Model):
         features = saved["features_info"]["float_features"]
         missing_left = np.array([f["nan_value_treatment"] != "AsTrue" for f in features])
         trees = [
-            _symmetric_tree(tree, missing_left) if "leaf_values" in tree else _tree(tree, missing_left)
+            _symmetric_tree(tree, missing_left)
+            if "leaf_values" in tree
+            else _tree(tree, missing_left)
             for tree in saved.get("oblivious_trees") or saved["trees"]
         ]
         return Forest(trees, len(features), scale=saved["scale_and_bias"][0], float32=True)

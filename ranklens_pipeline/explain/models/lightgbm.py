@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.explain.arrays import Floats, Integers
 from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
 from ranklens_pipeline.explain.models.base import Batch, Levels, Model, is_label
+from ranklens_pipeline.inputs.arrays import Floats, Indices
 
 Fields = dict[str, str]
 
@@ -33,7 +33,9 @@ class LightGBMModel(Model):
     def __init__(self, text: str) -> None:
         header, self._trees, footer = _sections(text)
         if header["num_tree_per_iteration"] != "1":
-            raise ValueError("it gives several scores per document; pass a function that joins them")
+            raise ValueError(
+                "it gives several scores per document; pass a function that joins them"
+            )
         self.names = tuple(header["feature_names"].split(" "))
         self.width = int(header["max_feature_idx"]) + 1
         if len(self.names) != self.width:
@@ -111,8 +113,8 @@ def _numbers(fields: Fields, key: str, count: int, dtype: type = np.float64) -> 
     return np.array(text.split(), dtype=dtype)
 
 
-def _integers(fields: Fields, key: str, count: int) -> Integers:
-    integers: Integers = _numbers(fields, key, count, np.int64)
+def _integers(fields: Fields, key: str, count: int) -> Indices:
+    integers: Indices = _numbers(fields, key, count, np.int64)
     return integers
 
 
@@ -163,7 +165,9 @@ def _category_sets(fields: Fields) -> dict[float, tuple[int, ...]]:
     if bounds[0] != 0 or np.any(np.diff(bounds) < 0):
         raise ValueError("a tree's cat_boundaries are out of order")
     words = _integers(fields, "cat_threshold", bounds[-1]).astype("<u4")
-    bits = (np.unpackbits(p.view(np.uint8), bitorder="little") for p in np.split(words, bounds[1:-1]))
+    bits = (
+        np.unpackbits(p.view(np.uint8), bitorder="little") for p in np.split(words, bounds[1:-1])
+    )
     return {number: tuple(np.flatnonzero(members).tolist()) for number, members in enumerate(bits)}
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ranklens_pipeline.explain.arrays import Floats
 from ranklens_pipeline.explain.models.base import Batch, Levels, Model, distinct
+from ranklens_pipeline.inputs.arrays import Floats
 
 NUMPY_TYPES = {"float": "float32", "double": "float64", "string": "object"}
 FATAL_ONLY = 4
@@ -55,7 +55,9 @@ class OnnxModel(Model):
         if self._takes_matrix:
             feeds = {self._inputs[0].name: _tensor(batch.matrix, self._inputs[0])}
         else:
-            columns = (batch.column(i).to_numpy(zero_copy_only=False) for i in range(len(batch.names)))
+            columns = (
+                batch.column(i).to_numpy(zero_copy_only=False) for i in range(len(batch.names))
+            )
             feeds = {
                 put.name: _tensor(column, put).reshape(-1, *put.shape[1:])
                 for put, column in zip(self._inputs, columns, strict=True)

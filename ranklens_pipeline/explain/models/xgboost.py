@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ranklens_pipeline.explain.arrays import Floats
 from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
 from ranklens_pipeline.explain.models.base import Batch, Levels, Model, floats
+from ranklens_pipeline.inputs.arrays import Floats
 
 
 class XGBoostModel(Model):

@@ -1,0 +1,49 @@
+"""Rows of (query, document) arranged as lists that a metric can read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ranklens_pipeline.inputs import Qrels, Queries
+from ranklens_pipeline.inputs.arrays import Floats, Indices, offsets_of, ranges
+from ranklens_pipeline.inputs.grouping import key_codes, positions_in
+
+PAIR = ("query_id", "doc_id")
+ABSENT = -1
+
+
+def matching_rows(table: pa.Table, other: pa.Table, keys: Sequence[str] = PAIR) -> Indices:
+    """Return the row of `other`, whose keys are unique, that each row matches, or `ABSENT`."""
+    codes = key_codes(pa.concat_tables([other.select(keys), table.select(keys)]))[other.num_rows :]
+    return np.where(codes < other.num_rows, codes, ABSENT)
+
+
+def values_at(column: pa.ChunkedArray, rows: Indices) -> pa.ChunkedArray:
+    """Return a column's cells, null for `ABSENT`."""
+    return column.take(pa.array(rows, mask=rows == ABSENT))
+
+
+def grades_of(table: pa.Table, qrels: Qrels) -> Floats:
+    """Return each row's grade, NaN if it is unjudged."""
+    return np.append(qrels.table["relevance"], np.nan)[matching_rows(table, qrels.table)]
+
+
+def judged_grades(query_ids: pa.Array, qrels: Qrels) -> tuple[Floats, Indices]:
+    """Return all the grades of each of these labelled queries, end to end, and their offsets."""
+    labelled = qrels.index.queries
+    places = positions_in(query_ids, labelled.keys["query_id"])
+    lengths = labelled.lengths[places]
+    return qrels.index.grades[ranges(labelled.offsets[places], lengths)], offsets_of(lengths)
+
+
+def query_texts(query_ids: pa.Array, queries: Queries | None) -> pa.Array:
+    if queries is None or "text" not in queries.table.column_names:
+        return pa.nulls(len(query_ids), pa.string())
+    return values_at(queries.table["text"], positions_in(query_ids, queries.table["query_id"]))
+
+
+def sample_pairs(table: pa.Table) -> str:
+    """Return a few ids, for a message about tables that do not join."""
+    rows = table.select(PAIR).slice(0, 3).to_pylist()
+    return ", ".join(f"{row['query_id']}/{row['doc_id']}" for row in rows)
