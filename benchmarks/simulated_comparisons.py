@@ -6,8 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline import inputs
-from ranklens_pipeline.config.gate import GateSettings
+from ranklens_pipeline.config.gate import GateSettings, as_settings
 from ranklens_pipeline.gate import Verdict, decide, impute_unjudged, judging_queue
+from ranklens_pipeline.gate.guards import Guards
+from ranklens_pipeline.gate.scenarios import Evidence, agreed_verdict, outcomes
 from ranklens_pipeline.metrics import evaluate, ranked
 from ranklens_pipeline.segments import OVERALL, segment_key
 from ranklens_pipeline.stats import Comparison, compare
@@ -66,10 +68,17 @@ def comparison_of(differences, segment_of=None, **more):
     return Comparison(table=pa.table({}), paired=paired, quality_metrics=paired.metrics)
 
 
+def verdict_of(comparison, *, look=1, settings=None):
+    """Return `decide(...).verdict` without the cost of its reasons and advice."""
+    settings = as_settings(settings)
+    guards = Guards.resolve(settings, comparison.metrics, comparison.metrics, has_rewards=False)
+    return agreed_verdict(outcomes(Evidence(comparison, None, None), guards, settings, look))
+
+
 def verdict_rate(verdict, trials, draw, *, seed=0, **options):
     """Return how often `verdict` is given to the comparisons that `draw(rng)` makes."""
     rng = np.random.default_rng(seed)
-    return np.mean([decide(draw(rng), **options).verdict is verdict for _ in range(trials)])
+    return np.mean([verdict_of(draw(rng), **options) is verdict for _ in range(trials)])
 
 
 def interval_coverage(pairs, n, trials, seed=0):
@@ -118,13 +127,11 @@ def ships_at_any_look(population, n, trials, *, grows, looks=30, seed=0):
 
     def ever_ships():
         differences = population(rng)(n * looks)
-        return any(
-            decide(
-                comparison_of(differences[0 if grows else n * (look - 1) : n * look]), look=look
-            ).verdict
-            is Verdict.SHIP
-            for look in range(1, looks + 1)
-        )
+        for look in range(1, looks + 1):
+            seen = differences[0 if grows else n * (look - 1) : n * look]
+            if verdict_of(comparison_of(seen), look=look) is Verdict.SHIP:
+                return True
+        return False
 
     return np.mean([ever_ships() for _ in range(trials)])
 
@@ -141,14 +148,13 @@ def nowhere_worse(pairs, n, *, improved=0.0, by_traffic=False):
     return draw
 
 
-def one_broken(pairs, segment_of, loss=0.5):
-    """An equal candidate, but for the queries of segment 0."""
+def one_broken(pairs, segment_of):
+    """An equal candidate that returns nothing useful in segment 0, where it loses 0.3 to 0.9."""
 
     def draw(rng):
         differences = rng.choice(centred(rng, pairs), len(segment_of))
-        return comparison_of(
-            (differences - loss * (segment_of == 0)[:, None]).clip(-1, 1), segment_of
-        )
+        differences[segment_of == 0] = rng.uniform(-0.9, -0.3, (np.sum(segment_of == 0), 1))
+        return comparison_of(differences, segment_of)
 
     return draw
 
@@ -161,7 +167,7 @@ def ships_when_told(pairs, pilot, trials, *, n_metrics, seed=0):
         first = rng.choice(population, pilot)
         if needed := decide(comparison_of(first)).queries_needed:
             grown = np.concatenate([first, rng.choice(population, needed - pilot)])
-            shipped.append(decide(comparison_of(grown), look=2).verdict is Verdict.SHIP)
+            shipped.append(verdict_of(comparison_of(grown), look=2) is Verdict.SHIP)
             asked.append(needed)
     return np.mean(shipped), np.median(asked)
 
@@ -192,6 +198,32 @@ def ppi_coverage(pairs, trials, *, n_gold=100, n=2000, seed=0):
         paired = with_gold(cheap, gold, n_gold).paired
         results.append([covers(p, population.mean()) for p in (paired, paired.without_gold())])
     return np.mean(results, axis=0)
+
+
+def unseen_by_judge(pairs, n_gold, n=3000):
+    """A true loss of the margin, from 2% of queries breaking, that a cheap judge misses."""
+
+    def draw(rng):
+        cheap = 0.2 * rng.choice(centred(rng, pairs)[:, 0], n)
+        return with_gold(cheap + 0.03, cheap + breakage(0.02)(rng)(n), n_gold)
+
+    return draw
+
+
+def gold_saved(gold_pairs, cheap_pairs, trials, *, n_gold=100, n=2000, seed=0):
+    """Return the gold queries that real cheap labels save for each pair, and the coverage."""
+    rng, saved, covered = np.random.default_rng(seed), [], []
+    for gold, cheap in zip(gold_pairs, cheap_pairs, strict=True):
+        variances = []
+        for rows in rng.integers(len(gold), size=(trials, n)):
+            paired = with_gold(cheap[rows], gold[rows], n_gold).paired
+            variances.append(
+                [p.delta().std_error.item() ** 2 for p in (paired_of(gold[rows[:n_gold]]), paired)]
+            )
+            covered.append(covers(paired, gold.mean()))
+        alone, corrected = np.mean(variances, axis=0)
+        saved += [n_gold * (alone / corrected - 1)] if alone else []
+    return saved, np.mean(covered)
 
 
 def labelled_decision(baseline, candidate, qrels, metrics=("ndcg@10",)):

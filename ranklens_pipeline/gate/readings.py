@@ -54,6 +54,8 @@ class Reading:
     margin: float = math.nan
     p_fall: float = math.nan
     p_rise: float = math.nan
+    can_block: bool = True
+    """False for evidence that is only good enough to withhold a `ship`."""
     must_clear: bool = False
     lower_bound: float = math.nan
     sampling: Sampling | None = None
@@ -121,6 +123,7 @@ def _tests(paired: Paired, guards: Guards, basis: Basis) -> Iterator[Reading]:
                 margin=margin_size(guards.margin(metric, segment), baseline),
                 p_fall=p_fall,
                 p_rise=p_rise,
+                can_block=basis is not Basis.CHEAP,
                 must_clear=weighted and segment in guards.protected,
             )
 
@@ -171,7 +174,7 @@ def reward_readings(
     delta, std_error, ess = (
         table[name].to_numpy()[:, None] for name in (f"delta{credit}", f"std_error{credit}", "ess")
     )
-    estimate = Estimate(delta, std_error, np.where(ess >= max(settings.min_ess, 2), ess, np.nan))
+    estimate = Estimate(delta, std_error, np.where(ess >= 2, ess, np.nan))
     figures = np.hstack([delta, std_error, estimate.p_fall, estimate.p_rise, estimate.lower(level)])
     rows = table.to_pylist()
     total = max((row["n_impressions"] for row in rows), default=0)
@@ -184,7 +187,7 @@ def reward_readings(
     for row, (change, error, p_fall, p_rise, bound) in zip(rows, figures.tolist(), strict=True):
         segment, size = row["segment"], row["n_impressions"]
         baseline = math.nan if row["baseline"] is None else row["baseline"]
-        must_clear = segment in guards.protected
+        must_clear, thinness = segment in guards.protected, _too_thin(row["ess"], settings)
         readings[segment] = Reading(
             metric=REWARD,
             segment=segment,
@@ -193,14 +196,14 @@ def reward_readings(
             delta=change,
             margin=margin_size(guards.margin(REWARD, segment), baseline),
             p_fall=p_fall,
-            p_rise=p_rise,
+            p_rise=math.nan if thinness else p_rise,
+            can_block=not thinness,
             must_clear=must_clear,
             lower_bound=bound if must_clear else math.nan,
             sampling=Sampling(
                 unit="impressions", size=size, total=total, deviation=error * math.sqrt(size)
             ),
-            obstacle=_too_few(row["n_queries"], "queries", settings)
-            or _too_thin(row["ess"], settings),
+            obstacle=_too_few(row["n_queries"], "queries", settings) or thinness,
         )
     return list(readings.values())
 

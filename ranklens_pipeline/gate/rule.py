@@ -76,7 +76,7 @@ def apply_rule(
 
 def _status(reading: Reading, p_harm: float, level: float, first_level: float) -> Status:
     fell_too_far = reading.delta < -reading.margin
-    if fell_too_far and p_harm <= level and reading.basis is not Basis.CHEAP:
+    if fell_too_far and p_harm <= level and reading.can_block:
         return Status.BLOCKED
     # Later looks block less readily. Harm that a first look would block must not ship by waiting.
     if fell_too_far and p_harm <= first_level:

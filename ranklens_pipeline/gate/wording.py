@@ -137,7 +137,8 @@ def _suspect(ruling: Ruling) -> str:
     reading = ruling.reading
     return (
         f"{_subject(reading)} seems to have fallen by {_size(-reading.delta)}, more than the "
-        f"{_size(reading.margin)} allowed, though the evidence is not enough to block."
+        f"{_size(reading.margin)} allowed, but that is not enough to block: "
+        f"{reading.obstacle or 'the evidence leaves room for doubt'}."
     )
 
 

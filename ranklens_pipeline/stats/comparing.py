@@ -103,7 +103,7 @@ def read_rankers(
 
 
 def with_coverage(metrics: Any) -> tuple[Metric, ...]:
-    """Return the metrics to evaluate for a comparison: these, and judged@k at their first cutoff."""
+    """Return the metrics to evaluate for a comparison: these, and judged@k at their cutoff."""
     asked = parse_metrics(metrics)
     if any(str(metric).startswith("judged@") for metric in asked):
         return asked

@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from ranklens_pipeline.stats.groups import Floats
 
-_BISECTIONS = 32
+_BISECTIONS = 24
 
 
 def gaffke_bound(values: Floats, worst: float, level: float) -> float:
@@ -21,13 +21,13 @@ def gaffke_bound(values: Floats, worst: float, level: float) -> float:
     if width == 0:
         return float(lowest)
     heights, counts = np.unique((points - lowest) / width, return_counts=True)
-    target = ndtri(level)
+    shares, target = counts / len(points), ndtri(level)
     low, high = -40.0, 10.0
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        _, z = _saddlepoint(heights, counts / len(points), len(points), math.exp(middle))
+        _, z = _saddlepoint(heights, shares, len(points), math.exp(middle))
         low, high = (middle, high) if z < target else (low, middle)
-    quantile, _ = _saddlepoint(heights, counts / len(points), len(points), math.exp(low))
+    quantile, _ = _saddlepoint(heights, shares, len(points), math.exp(low))
     return float(lowest + width * quantile)
 
 

@@ -242,6 +242,12 @@ class TestClicks:
         assert decision.verdict is Verdict.INCONCLUSIVE
         assert "effective sample size of 99" in decision.reasons[0]
 
+    def test_a_thin_segment_that_plainly_fell_does_not_ship(self):
+        mobile = clicks(measured={"segment": MOBILE, "delta": -0.4, "ess": 92})
+        evidence = RewardEvidence(pa.concat_tables([clicks(measured=0.05).table, mobile.table]))
+        decision = decide(rewards=evidence)
+        assert (decision.verdict, decision.worst.segment) == (Verdict.INCONCLUSIVE, MOBILE)
+
     @pytest.mark.parametrize("column", ["delta_worst", "std_error_worst", "ess", "baseline"])
     @pytest.mark.parametrize("undefined", [math.nan, None])
     def test_an_undefined_number_never_passes(self, column, undefined):

@@ -75,9 +75,9 @@ class TestImputing:
 
     def test_gold_labels_are_redrawn_too(self):
         cheap = {query: {"a": 1, "x": 1, "z": 0} for query in "pqrs"}
-        old, new = (run_of(dict.fromkeys(cheap, docs)) for docs in ("a", "x"))
+        old, new = (run_of(dict.fromkeys(cheap, docs)) for docs in ("a", "xa"))
         gold = {query: {"a": 1, "z": 0} for query in "pq"}
-        assert rl.compare(old, new, cheap, ["mrr"], gold=gold).rows[0]["delta"] == -1
+        assert rl.compare(old, new, cheap, ["mrr"], gold=gold).rows[0]["delta"] == -0.5
         assert impute_unjudged(old, new, cheap, ["mrr"], gold=gold).rows[0]["delta"] == 0
 
     @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ class TestQueue:
             graded = rl.merge_qrels(labels, {row["query_id"]: {row["doc_id"]: 2}})
             assert row["impact"] == pytest.approx(2 * np.abs(deltas(graded) - deltas(labels)).sum())
         impacts = queue.table["impact"].to_pylist()
-        assert (len(impacts), impacts) == (4, sorted(impacts, reverse=True))
+        assert (len(impacts), impacts) == (3, sorted(impacts, reverse=True))
         assert judging_queue(old, new, labels, metrics, budget=2).rows == queue.rows[:2]
 
     def test_a_pair_that_cannot_move_the_difference_is_left_out(self):
@@ -187,7 +187,7 @@ def trec(public_data):
 
 
 class TestTrec:
-    @pytest.mark.parametrize("metrics", [["ndcg@10"], ["ndcg@10", "map@20", "p(rel=2)@10"]])
+    @pytest.mark.parametrize("metrics", [["ndcg@10"], ["ndcg@10", "mrr@10", "map", "p(rel=2)@10"]])
     def test_bert_ships_and_bm25_is_blocked(self, trec, metrics):
         bm25, bert, qrels = trec
         assert labelled_decision(bm25, bert, qrels, metrics).verdict is Verdict.SHIP

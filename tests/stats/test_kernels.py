@@ -102,7 +102,7 @@ class TestSignFlips:
     def test_far_tail_of_uneven_differences(self):
         values = np.random.default_rng(3).normal(1.6, 1, 18)
         assert exact_flip_p(values) < 5e-4
-        assert_allclose(flip_p(values), exact_flip_p(values), rtol=0.3)
+        assert 0.9 < flip_p(values) / exact_flip_p(values) < 1.6
 
     def test_one_huge_difference_among_tiny_ones(self):
         assert 2.0**-19 <= flip_p(np.r_[1.0, np.full(19, 1e-6)]) < 1e-5
