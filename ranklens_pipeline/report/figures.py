@@ -16,14 +16,14 @@ from ranklens_pipeline.report.blocks import Spec, Tone
 from ranklens_pipeline.report.changes import LEGEND, Change, guard_marks, key_changes, where
 from ranklens_pipeline.report.charts import COLOURS, Mark, Series
 from ranklens_pipeline.report.wording import defined
-from ranklens_pipeline.results import Result
+from ranklens_pipeline.results import Result, table_rows
 from ranklens_pipeline.segments import OVERALL, segment_label
+from ranklens_pipeline.text_tables import cell
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
     from ranklens_pipeline.offpolicy import Estimates
-    from ranklens_pipeline.stats import Comparison
 
 MAX_ROWS = 16
 _FATES = {
@@ -46,19 +46,17 @@ def figure(result: Result) -> go.Figure:
 def spec(result: Result) -> Spec:
     """Return the same figure as plain data."""
     # By name, since importing every kind of result would load every library behind them.
-    for kind in type(result).__mro__:
-        if kind.__name__ in DRAWERS:
-            return DRAWERS[kind.__name__](result)
-    raise UsageError(f"A {type(result).__name__} has no figure. Plot its to_pandas().")
+    kinds = (kind.__name__ for kind in type(result).__mro__)
+    return next((DRAWERS[kind] for kind in kinds if kind in DRAWERS), _any_table)(result)
 
 
 def changes_chart(changes: Sequence[Change], metric: str) -> Spec:
     return charts.intervals([change.mark for change in changes], f"change in {metric}", LEGEND)
 
 
-def spread_chart(comparison: Comparison, metric: str) -> Spec:
+def spread_chart(per_query: pa.Table, metric: str) -> Spec:
     """Queries by their change. Those that did not change would dwarf the rest, and are left out."""
-    deltas = where(comparison.per_query, metric=metric)["delta"].to_numpy()
+    deltas = where(per_query, metric=metric)["delta"].to_numpy()
     deltas = deltas[np.isfinite(deltas)]
     edges = np.linspace(0, np.abs(deltas).max(initial=0) or 1, 16)
     middles = (edges[1:] + edges[:-1]) / 2
@@ -102,8 +100,37 @@ def _direction(value: float | None) -> Tone:
     return "plain" if not defined(value) or value == 0 else "good" if value > 0 else "bad"
 
 
+def _any_table(result: Result) -> Spec:
+    """The first column of fractions, by the columns of text."""
+    schema = result.table.schema
+    texts = [field.name for field in schema if pa.types.is_string(field.type)]
+    value = next((field.name for field in schema if pa.types.is_floating(field.type)), None)
+    if value is None:
+        raise UsageError("This result has no measure to draw. Plot its to_pandas().")
+    rows = table_rows(result.table.slice(0, MAX_ROWS))
+    marks = [
+        Mark(", ".join(cell(name, row[name]) for name in texts), row[value], tone="good")
+        for row in rows
+    ]
+    return charts.bars(marks, value)
+
+
+def _overlap(result: Any) -> Spec:
+    name = result.per_query.column_names[-1]
+    counts, edges = np.histogram(result.per_query[name].to_numpy().clip(0, 1), 20, (0, 1))
+    series = Series(name, ((edges[1:] + edges[:-1]) / 2).tolist(), counts.tolist())
+    return charts.columns([series], name, "queries")
+
+
+def _gold_sample(result: Any) -> Spec:
+    per_query = result.pairs.group_by("query_id").aggregate([([], "count_all")])["count_all"]
+    sizes, counts = np.unique(per_query.to_numpy(), return_counts=True)
+    series = Series("queries", sizes.tolist(), counts.tolist())
+    return charts.columns([series], "documents to label", "queries")
+
+
 def _comparison(result: Any) -> Spec:
-    each = max(MAX_ROWS // len(result.metrics), 1) if len(result.metrics) > 2 else MAX_ROWS
+    each = max(MAX_ROWS * 2 // (len(result.metrics) + 1), 1)
     if len(result.metrics) == 1:
         return changes_chart(key_changes(result, result.metrics[0], limit=each), result.metrics[0])
     marks = [
@@ -117,18 +144,6 @@ def _comparison(result: Any) -> Spec:
 def _decision(result: Any) -> Spec:
     legend: dict[Tone, str] = {"good": "shown safe", "bad": "blocks", "warn": "in doubt"}
     return charts.intervals(guard_marks(result, limit=MAX_ROWS), "change, and at worst", legend)
-
-
-def _evaluation(result: Any) -> Spec:
-    marks = [
-        Mark(
-            f"{row['metric']}, {segment_label(row.get('segment', OVERALL))}",
-            row["value"],
-            tone="good",
-        )
-        for row in _first(result.table, 2 * MAX_ROWS)
-    ]
-    return charts.bars(marks, "mean over queries")
 
 
 def _top_of_list(result: Any) -> Spec:
@@ -286,12 +301,13 @@ DRAWERS: dict[str, Callable[[Any], Spec]] = {
     "Decision": _decision,
     "Diagnosis": _diagnosis,
     "Estimates": _estimates,
-    "Evaluation": _evaluation,
+    "GoldSample": _gold_sample,
     "Importance": _importance,
     "ImpressionLog": _joined_events,
     "JoinedDay": _joined_events,
     "JudgingQueue": _judging_queue,
     "OnlineMetrics": _online_metrics,
+    "Overlap": _overlap,
     "PairExplanation": _pair,
     "Propensity": _propensity,
     "Regressions": _regressions,

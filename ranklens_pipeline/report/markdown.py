@@ -73,7 +73,7 @@ def _parts(blocks: Iterable[Block], level: int) -> Iterator[str]:
             case Row(groups) | Tabs(groups):
                 yield from _parts(groups, level)
             # A group of nothing but charts would be a heading over nothing.
-            case Group() if body := list(_parts(block.blocks, level + 1)):
+            case Group() if (body := list(_parts(block.blocks, level + 1))) or block.aside:
                 title = " · ".join(map(_cell, (block.title, *block.aside)))
                 yield f"{'#' * min(level, 6)} {title}"
                 yield from [escape_markdown(block.caption), *body] if block.caption else body

@@ -27,7 +27,10 @@ def blocks(findings: Findings) -> list[Block]:
     parts: list[Block] = []
     if comparison := findings.comparison:
         metrics = _metrics(comparison, findings)
-        parts.append(Tabs([_metric(comparison, name, findings) for name in metrics[:_METRICS]]))
+        per_query = comparison.per_query
+        parts.append(
+            Tabs([_metric(comparison, per_query, name, findings) for name in metrics[:_METRICS]])
+        )
         if len(metrics) > _METRICS:
             overall = [key_changes(comparison, name, limit=1)[0] for name in metrics[_METRICS:]]
             parts.append(Group("Other metrics", [_table(overall, 0, by="Metric")], folded=True))
@@ -57,7 +60,7 @@ def _metrics(comparison: Comparison, findings: Findings) -> list[str]:
     return sorted(comparison.metrics, key=lambda metric: metric != blocked)
 
 
-def _metric(comparison: Comparison, metric: str, findings: Findings) -> Group:
+def _metric(comparison: Comparison, per_query: pa.Table, metric: str, findings: Findings) -> Group:
     total = where(comparison.table, metric=metric).num_rows
     charted = key_changes(comparison, metric, findings.decision, limit=figures.MAX_ROWS)
     listed = key_changes(comparison, metric, findings.decision, limit=_LISTED)
@@ -79,7 +82,7 @@ def _metric(comparison: Comparison, metric: str, findings: Findings) -> Group:
     overall = charted[0].row
     spread = Group(
         "How single queries moved",
-        [Chart(figures.spread_chart(comparison, metric), f"Queries by their change in {metric}")],
+        [Chart(figures.spread_chart(per_query, metric), f"Queries by their change in {metric}")],
         f"{overall['wins']:,} got better, {overall['losses']:,} got worse and "
         f"{overall['ties']:,} stayed the same.",
     )
