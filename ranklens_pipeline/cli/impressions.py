@@ -11,6 +11,7 @@ from ranklens_pipeline.config.events import DuckDBSettings, EventColumns, JoinSe
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.events.formats import FORMATS
 from ranklens_pipeline.events.impressions import as_arguments, write_impressions
+from ranklens_pipeline.events.schemas import DROPPED
 from ranklens_pipeline.files import write_text
 from ranklens_pipeline.inputs.sources import expand
 from ranklens_pipeline.text_tables import csv_table
@@ -58,7 +59,7 @@ def add_join_arguments(parser: argparse.ArgumentParser) -> None:
         columns.add_argument(f"--{role.replace('_', '-')}-column", metavar="NAME")
 
 
-def join_settings(arguments: argparse.Namespace) -> JoinSettings:
+def join_settings(arguments: argparse.Namespace, **more: Any) -> JoinSettings:
     rewards = dict(arguments.rewards or ())
     if len(rewards) < len(arguments.rewards or ()):
         raise UsageError("--rewards names an event twice.")
@@ -69,6 +70,7 @@ def join_settings(arguments: argparse.Namespace) -> JoinSettings:
         rewards=rewards or None,
         columns={role: getattr(arguments, f"{role}_column") for role in EventColumns.model_fields},
         **{name: getattr(arguments, name) for name in same_names},
+        **more,
     )
 
 
@@ -87,9 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
 
     if arguments.dropped:
-        write_text(
-            arguments.dropped, csv_table(account.dropped.to_pylist(), account.dropped.column_names)
-        )
+        write_text(arguments.dropped, csv_table(account.samples, DROPPED.names))
     rows = [] if arguments.format == "json" else _count_rows(account.counts)
     print_rows(rows, ["count", "n"], account.counts, arguments.format)
     for note in account.notes:

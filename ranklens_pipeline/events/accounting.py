@@ -14,8 +14,11 @@ from ranklens_pipeline.events.plan import N_SAMPLES
 from ranklens_pipeline.events.schemas import DROPPED
 from ranklens_pipeline.storage.engines import Engine, Step
 
-UNJOINED = ("no_show", "not_shown", "malformed")
-_CAUSES = {
+Row = dict[str, Any]
+
+_SHOW_COUNTS = ("impressions", "duplicate_shows", "malformed_shows")
+_READABLE = ("matched", "no_show", "not_shown", "outside_window")
+_UNJOINED = {
     "no_show": "Most name a request that has no show (no_show): the two streams use different "
     "request ids, shows were lost, or their times are more than the horizon apart.",
     "not_shown": "Most name a document that their request did not show (not_shown): the two "
@@ -29,208 +32,183 @@ class Account:
     """The counts by reason, samples of the rows that earned nothing, and the checks on both."""
 
     counts: dict[str, Any]
-    dropped: pa.Table
+    samples: list[Row]
     checks: tuple[Check, ...]
     notes: tuple[str, ...]
 
+    def result_fields(self) -> dict[str, Any]:
+        dropped = pa.Table.from_pylist(self.samples, DROPPED)
+        return {
+            "counts": self.counts,
+            "dropped": dropped,
+            "checks": self.checks,
+            "notes": self.notes,
+        }
+
 
 def take_account(
-    engine: Engine,
-    steps: Sequence[Step],
-    settings: JoinSettings,
-    *,
-    scope: str,
-    repeats_are_events: bool = False,
+    engine: Engine, steps: Sequence[Step], settings: JoinSettings, scope: str
 ) -> Account:
     """Count a prepared join. `scope` names what was joined, such as a day."""
-    tally = _Tally(engine.fetch(steps, "SELECT * FROM event_counts").to_pylist())
-    samples = engine.fetch(steps, "SELECT * FROM dropped_rows").to_pylist()
-    rows = [_described(row) for row in samples]
-    n_duplicates = tally.total("deliveries") - tally.total("impressions")
-    if repeats_are_events:
-        n_duplicates, rows = 0, [row for row in rows if row["reason"] != "duplicate_shows"]
-    rows.sort(key=lambda row: [value or "" for value in row.values()])
-    counts = {
-        "impressions": tally.total("impressions"),
-        "duplicate_shows": n_duplicates,
-        "malformed_shows": tally.total("malformed_shows"),
-        **{
-            r: tally.total(r)
-            for r in ("matched", "no_show", "not_shown", "outside_window", "malformed")
-        },
-        "ignored": dict(sorted(tally.by_event("ignored").items())),
-    }
-    auditor = _Auditor(tally, counts, rows, settings, scope)
-    notes = tuple(
-        f"{counts[reason]:,} {name} malformed and left out.{auditor.example(reason)}"
-        for reason, name in (
-            ("malformed_shows", "of the shows' rows"),
-            ("malformed", "of the events"),
-        )
-        if counts[reason]
-    )
-    checks = (*auditor.show_checks(), *auditor.feedback_checks())
+    tallies = engine.fetch(steps, "SELECT * FROM event_counts").to_pylist()
+    samples = map(_described, engine.fetch(steps, "SELECT * FROM dropped_rows").to_pylist())
+    in_order = sorted(samples, key=lambda row: [value or "" for value in row.values()])
+    audit = _Audit(tallies, in_order, settings, scope)
     return Account(
-        counts=counts, dropped=pa.Table.from_pylist(rows, DROPPED), checks=checks, notes=notes
+        counts=audit.counts(),
+        samples=in_order,
+        checks=(*audit.show_checks(), *audit.share_checks(), audit.has_feedback()),
+        notes=tuple(audit.notes()),
     )
 
 
-def _described(row: dict[str, Any]) -> dict[str, Any]:
+def _described(row: Row) -> Row:
     detail, delay = row["problem"], row["delay"]
     if row["reason"] == "outside_window":
-        detail = (
-            f"{timedelta(microseconds=abs(delay))} {'before' if delay < 0 else 'after'} its show"
-        )
+        side = "before" if delay < 0 else "after"
+        detail = f"{timedelta(microseconds=abs(delay))} {side} its show"
     return {name: row.get(name, detail) for name in DROPPED.names}
 
 
 @dataclass(frozen=True)
-class _Tally:
-    """The rows of the step event_counts."""
+class _Audit:
+    """`tallies` are the rows of event_counts."""
 
-    rows: list[dict[str, Any]]
-
-    def total(self, reason: str) -> int:
-        return sum(row["n"] for row in self.rows if row["reason"] == reason)
-
-    def by_event(self, reason: str) -> dict[str, int]:
-        return {row["event"]: row["n"] for row in self.rows if row["reason"] == reason}
-
-    def of_type(self, event: str, measure: str = "n") -> Counter[str]:
-        """Count one type by reason. An event whose type is unreadable may be of any type."""
-        reasons: Counter[str] = Counter()
-        for row in self.rows:
-            if (row["event"] or "").lower() == event or (row["reason"], row["event"]) == (
-                "malformed",
-                None,
-            ):
-                reasons[row["reason"]] += row[measure]
-        return reasons
-
-
-@dataclass(frozen=True)
-class _Auditor:
-    tally: _Tally
-    counts: dict[str, Any]
-    dropped: list[dict[str, Any]]
+    tallies: list[Row]
+    samples: list[Row]
     settings: JoinSettings
     scope: str
 
+    def counts(self) -> dict[str, Any]:
+        ignored = sorted((r["event"], r["n"]) for r in self.tallies if r["reason"] == "ignored")
+        totals = {name: self._total(name) for name in (*_SHOW_COUNTS, *_READABLE, "malformed")}
+        return {**totals, "ignored": dict(ignored)}
+
+    def notes(self) -> Iterator[str]:
+        for reason, rows in (("malformed_shows", "shows"), ("malformed", "events")):
+            if n := self._total(reason):
+                yield f"Left out as malformed: {n:,} of the {rows}.{self._example(reason)}"
+
     def show_checks(self) -> Iterator[Check]:
-        limits, counts = self.settings.limits, self.counts
+        limits = self.settings.limits
+        n_impressions, n_duplicates, n_malformed = map(self._total, _SHOW_COUNTS)
         yield Check(
             name="has_shows",
-            observed=counts["impressions"],
+            observed=n_impressions,
             low=1,
-            message=f"{self.scope}: {counts['impressions']:,} impressions; at least 1 is needed.",
-            remedy=self.example("malformed_shows").strip()
-            or "The stream of shows stopped, or its path, format or times are not as configured.",
+            message=f"{self.scope}: {n_impressions:,} impressions; at least 1 is needed.",
+            remedy=f"No show could be read.{self._example('malformed_shows')}"
+            if n_malformed
+            else "The stream of shows stopped, or its path, format or times are not as configured.",
         )
-        n_usable = counts["impressions"] + counts["duplicate_shows"]
         yield self._share(
             "malformed_shows",
-            (
-                counts["malformed_shows"],
-                n_usable + counts["malformed_shows"],
-                limits.malformed_shows,
-            ),
-            "shows are malformed",
-            "They lack a value or have one that cannot be read.",
+            n=n_malformed,
+            total=self._total(*_SHOW_COUNTS),
+            limit=limits.malformed_shows,
+            what="shows are malformed",
+            cause="They lack a value or have one that cannot be read.",
         )
         yield self._share(
             "duplicate_shows",
-            (counts["duplicate_shows"], n_usable, limits.duplicate_shows),
-            "shows are duplicates",
-            "Shows are delivered or exported twice, or the request id is not unique to one search.",
+            n=n_duplicates,
+            total=n_impressions + n_duplicates,
+            limit=limits.duplicate_shows,
+            what="shows are duplicates",
+            cause="They were delivered or exported twice, or a request id names several searches.",
         )
 
-    def feedback_checks(self) -> Iterator[Check]:
+    def share_checks(self) -> Iterator[Check]:
+        """Only the commonest rewarded type is judged: it is normal for a purchase to come late."""
         limits = self.settings.limits
-        # Rarer types are left alone: it is normal for a purchase to come late, or from elsewhere.
-        types = (*self.settings.rewards, "reward")
-        event = max(
-            types,
-            key=lambda name: self.tally.of_type(name).total() - self.tally.of_type(name)["ignored"],
-        )
-        reasons = self.tally.of_type(event)
-        cause = max(UNJOINED, key=reasons.__getitem__)
+        event = max((*self.settings.rewards, "reward"), key=lambda e: self._of_type(e).total())
+        reasons = self._of_type(event)
+        main_reason = max(_UNJOINED, key=reasons.__getitem__)
         yield self._share(
             "dropped_feedback",
-            (sum(reasons[reason] for reason in UNJOINED), reasons.total(), limits.dropped),
-            f"{event} events could not be joined",
-            _CAUSES[cause],
-            reason=cause,
+            n=sum(reasons[reason] for reason in _UNJOINED),
+            total=reasons.total(),
+            limit=limits.dropped,
+            what=f"{event} events could not be joined",
+            cause=_UNJOINED[main_reason],
+            reason=main_reason,
             event=event,
         )
-        is_early = (
-            2 * self.tally.of_type(event, "n_early")["outside_window"] > reasons["outside_window"]
-        )
+        n_early = self._of_type(event, "n_early")["outside_window"]
         yield self._share(
             "outside_window",
-            (reasons["outside_window"], reasons.total(), limits.outside_window),
-            f"{event} events fell outside the window",
-            "Most come before their show: the clocks or time zones of the two streams differ."
-            if is_early
-            else "Most come late: the window is too short, or the streams' clocks or zones differ.",
+            n=reasons["outside_window"],
+            total=reasons.total(),
+            limit=limits.outside_window,
+            what=f"{event} events fell outside the window",
+            cause="Most come before their show: the two streams' clocks or time zones differ."
+            if 2 * n_early > reasons["outside_window"]
+            else "Most come late: the window is too short, or the clocks or time zones differ.",
             event=event,
         )
-        yield self._has_feedback()
 
-    def example(self, reason: str, event: str | None = None) -> str:
-        samples = self._samples(reason, event)
-        if not samples:
-            return ""
-        parts = [
-            f"{name} {samples[0][name]!r}" for name in ("request_id", "doc_id") if samples[0][name]
-        ]
-        detail = samples[0]["detail"]
-        return f" For example, {', '.join([*parts, detail] if detail else parts)}."
-
-    def _has_feedback(self) -> Check:
-        counts, n_answered = self.counts, self.tally.total("answered")
-        n_readable = sum(counts[r] for r in ("matched", "no_show", "not_shown", "outside_window"))
-        is_unreadable = counts["malformed"] > 0 and not n_readable and not counts["ignored"]
+    def has_feedback(self) -> Check:
+        # Last night's late clicks fall on this day too, and must not hide a stream that stopped.
+        n_matched, n_impressions = self._total("matched_by_show_day"), self._total("impressions")
+        is_needed = n_impressions >= self.settings.limits.min_events
         remedy = "The stream of feedback stopped, or its ids differ from those of the shows."
-        if is_unreadable:
-            remedy = f"No event could be read.{self.example('malformed')}"
-        elif counts["ignored"] and not n_readable:
-            types = ", ".join(list(counts["ignored"])[:10])
+        if self._total("ignored") and not self._total(*_READABLE):
+            types = ", ".join(list(self.counts()["ignored"])[:10])
             remedy = f"No event has a type with a reward. The types are: {types}."
+        elif self._total("malformed") and not self._total(*_READABLE):
+            is_needed, remedy = True, f"No event could be read.{self._example('malformed')}"
         return Check(
             name="has_feedback",
-            observed=n_answered,
-            low=int(is_unreadable or counts["impressions"] >= self.settings.limits.min_events),
-            message=f"{self.scope}: {n_answered:,} events matched {counts['impressions']:,} impressions.",
+            observed=n_matched,
+            low=int(is_needed),
+            message=f"{self.scope}: {n_matched:,} events matched {n_impressions:,} impressions.",
             remedy=remedy,
         )
 
     def _share(
         self,
         name: str,
-        figures: tuple[int, int, float],
+        *,
+        n: int,
+        total: int,
+        limit: float,
         what: str,
         cause: str,
-        *,
         reason: str | None = None,
         event: str | None = None,
     ) -> Check:
-        n, total, limit = figures
         share, floor = n / total if total else 0.0, self.settings.limits.min_events
-        bound = (
-            f"the limit is {limit:.1%}" if total >= floor else f"shares are checked from {floor} up"
-        )
+        bound = f"the limit is {limit:.1%}" if total >= floor else f"checked from {floor} up"
         return Check(
             name=name,
             observed=share,
             high=limit if total >= floor else 1.0,
             message=f"{self.scope}: {n:,} of {total:,} {what} ({share:.1%}; {bound}).",
-            remedy=cause + self.example(reason or name, event),
+            remedy=cause + self._example(reason or name, event),
             samples=self._samples(reason or name, event),
         )
 
-    def _samples(self, reason: str, event: str | None) -> tuple[dict[str, Any], ...]:
-        return tuple(
-            row
-            for row in self.dropped
-            if row["reason"] == reason and (not event or (row["event"] or event).lower() == event)
-        )[:N_SAMPLES]
+    def _total(self, *reasons: str) -> int:
+        return sum(row["n"] for row in self.tallies if row["reason"] in reasons)
+
+    def _of_type(self, event: str, measure: str = "n") -> Counter[str]:
+        """Count one type by reason. An event whose type is unreadable may be of any."""
+        reasons: Counter[str] = Counter()
+        for row in self.tallies:
+            if row["reason"] in (*_READABLE, "malformed") and _may_be(row, event):
+                reasons[row["reason"]] += row[measure]
+        return reasons
+
+    def _samples(self, reason: str, event: str | None) -> tuple[Row, ...]:
+        rows = [row for row in self.samples if row["reason"] == reason]
+        return tuple(row for row in rows if event is None or _may_be(row, event))[:N_SAMPLES]
+
+    def _example(self, reason: str, event: str | None = None) -> str:
+        for row in self._samples(reason, event):
+            ids = [f"{name} {row[name][:80]!r}" for name in ("request_id", "doc_id") if row[name]]
+            return f" For example, {', '.join(filter(None, [*ids, row['detail']]))}."
+        return ""
+
+
+def _may_be(row: Row, event: str) -> bool:
+    return bool((row["event"] or event).lower() == event)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import partial
 
 from ranklens_pipeline.config.events import EventSettings, Table
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.events import survey
+from ranklens_pipeline.events.formats import FORMATS, key_names
 from ranklens_pipeline.events.plan import Reach
-from ranklens_pipeline.events.formats import key_names
 from ranklens_pipeline.events.sources import Sources
-from ranklens_pipeline.events.survey import QUARTER, Role, Survey, SurveyCache
+from ranklens_pipeline.events.survey import QUARTER, Role, Survey, SurveyCache, Surveyor, path_dates
 from ranklens_pipeline.events.times import Period, day_of, microseconds
-from ranklens_pipeline.inputs.sources import expand
+from ranklens_pipeline.inputs.sources import expand, shown
 from ranklens_pipeline.storage.engines import DuckDB, Engine
 from ranklens_pipeline.storage.fingerprints import fingerprint
 
@@ -24,43 +23,61 @@ _LONGEST_FILE = timedelta(days=32)
 
 
 @dataclass(frozen=True, kw_only=True)
-class StreamInputs:
-    """What one day reads of one stream.
+class DayFiles:
+    """The files of one stream that one day reads.
 
-    `files` maps each file to whether its undated rows are counted on this day. It is None where
-    the engine reads the whole source, for which `checksum` then stands.
+    `own` hold rows of the day. So do `homed`, whose undated rows count on it too. `others` hold
+    only rows of nearby days. `broken` maps each file that cannot be read to the reason.
     """
 
-    files: Mapping[str, bool] | None = None
+    own: tuple[str, ...]
+    homed: tuple[str, ...]
+    others: tuple[str, ...]
+    broken: Mapping[str, str]
+
+    @property
+    def groups(self) -> tuple[tuple[str, ...], ...]:
+        return self.own, self.homed, self.others, tuple(self.broken)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamInputs:
+    """What a day reads of one stream: `files`, or else rows of a table with this `checksum`.
+
+    `n_undated` of `n_rows` have no readable time, in the table or in the day's own files.
+    """
+
+    files: DayFiles | None = None
     checksum: str = ""
-    n_undated: int = 0
-    n_rows: int = 0
-    errors: tuple[str, ...] = ()
+    n_undated: int
+    n_rows: int
 
 
 @dataclass(frozen=True)
 class DayInputs:
     """A day's result can change only when the contents of `files`, or `token`, do."""
 
-    streams: Mapping[Role, StreamInputs] = field(default_factory=dict)
+    streams: Mapping[Role, StreamInputs]
 
     @property
     def files(self) -> tuple[str, ...]:
-        return tuple(sorted({path for s in self.streams.values() for path in s.files or ()}))
+        groups = (group for s in self.streams.values() if s.files for group in s.files.groups)
+        return tuple(sorted({path for group in groups for path in group}))
 
     @property
     def token(self) -> str:
-        return fingerprint(
-            [
-                [role, list((s.files or {}).values()), s.checksum, s.errors]
-                for role, s in self.streams.items()
-            ]
+        parts = (
+            s.checksum or [*map(len, s.files.groups if s.files else ())]
+            for s in self.streams.values()
         )
+        return fingerprint(list(parts))
 
 
 def closed_days(settings: EventSettings, now: datetime) -> list[date]:
     """Return the last `lookback` days whose window has closed, between `start` and `end`."""
-    last = day_of(microseconds(now - settings.wait), settings.zone) - timedelta(days=1)
+    last = day_of(microseconds(now) - microseconds(settings.wait), settings.zone) - timedelta(
+        days=1
+    )
     last = min(last, settings.end or last)
     n_days = min(settings.lookback, (last - settings.start).days + 1)
     return [last - timedelta(days=back) for back in reversed(range(n_days))]
@@ -86,11 +103,12 @@ def day_inputs(
     reaches = {day: Reach.of(day, settings) for day in days}
     streams: dict[date, dict[Role, StreamInputs]] = {day: {} for day in reaches}
     for role, source in sources_of(settings).items() if reaches else ():
-        periods = {d: r.feedback if role == "feedback" else r.shows for d, r in reaches.items()}
+        holds_shows = role != "feedback" or FORMATS[settings.format].impression_event
+        periods = {day: r.shows if holds_shows else r.feedback for day, r in reaches.items()}
         if isinstance(engine, DuckDB) and not isinstance(source, Table):
             found = _of_files(engine, settings, role, expand(source), periods, cache)
         else:
-            found = _of_table(engine, settings, role, periods, segments)
+            found = _of_table(engine, settings, role, periods, [*segments, *settings.segments])
         for day, inputs in found.items():
             streams[day][role] = inputs
     return {day: DayInputs(inputs) for day, inputs in streams.items()}
@@ -106,46 +124,36 @@ def _of_files(
 ) -> dict[date, StreamInputs]:
     oldest = day_of(min(period.start for period in periods.values()), settings.zone) - _LONGEST_FILE
     context = role + settings.model_dump_json(include={"format", "columns", "clock_zone"})
-    dates = _own_dates(paths)
+    dates = path_dates(paths)
     surveys: dict[str, Survey] = {}
     errors: dict[str, str] = {}
     for path in paths:
         if (dates[path] or oldest) >= oldest:
-            read = partial(survey.survey_file, engine, settings, role, path)
+            read = partial(Surveyor(engine, settings, role).file, path)
             try:
                 surveys[path] = cache.get(path, context, read) if cache else read()
             except DataError as error:
-                errors[path] = str(error) if path in str(error) else f"{path}: {error}"
-    homes = {
-        path: found.main_day(settings.zone) or dates[path]
-        for path, found in surveys.items()
-        if found.n_undated
-    }
+                errors[path] = (
+                    str(error) if shown(path) in str(error) else f"{shown(path)}: {error}"
+                )
+    homes = {p: s.main_day(settings.zone) or dates[p] for p, s in surveys.items() if s.n_undated}
 
     def of_day(day: date) -> StreamInputs:
-        # A file that cannot be placed by its contents or by its name may matter to any day.
-        own = [
-            path
-            for path, found in surveys.items()
-            if found.overlaps(Period.of_day(day, settings.zone))
-            or homes.get(path, date.min) in (day, None)
+        # A file that neither its contents nor its name can place may matter to any day.
+        homed = tuple(path for path, home in homes.items() if home in (day, None))
+        broken = {path: error for path, error in errors.items() if dates[path] in (day, None)}
+        near = [
+            p for p, found in surveys.items() if p not in homed and found.overlaps(periods[day])
         ]
-        needed = [p for p, found in surveys.items() if p in own or found.overlaps(periods[day])]
-        broken = [path for path in errors if dates[path] in (day, None)]
+        own = tuple(p for p in near if surveys[p].overlaps(Period.of_day(day, settings.zone)))
+        others = tuple(path for path in near if path not in own)
         return StreamInputs(
-            files={path: homes.get(path, date.min) in (day, None) for path in needed + broken},
-            n_undated=sum(surveys[path].n_undated for path in own),
-            n_rows=sum(surveys[path].n_rows for path in own),
-            errors=tuple(errors[path] for path in broken),
+            files=DayFiles(own=own, homed=homed, others=others, broken=broken),
+            n_undated=sum(surveys[path].n_undated for path in own + homed),
+            n_rows=sum(surveys[path].n_rows for path in own + homed),
         )
 
     return {day: of_day(day) for day in periods}
-
-
-def _own_dates(paths: Sequence[str]) -> dict[str, date | None]:
-    """A date that every path shares, such as that of an export's folder, says nothing of a file."""
-    dates = {path: survey.path_date(path) for path in paths}
-    return dates if len(set(dates.values())) > 1 else dict.fromkeys(paths)
 
 
 def _of_table(
@@ -165,10 +173,9 @@ def _of_table(
     )
     with Sources(engine, key_names(settings)) as sources:
         [relation] = sources.open(sources_of(settings)[role], role)
-        sums = survey.checksums(
-            engine, settings, role, relation, [*segments, *settings.segments], span
-        )
-        n_undated, n_rows = survey.undated_rows(engine, settings, role, relation)
+        surveyor = Surveyor(engine, settings, role)
+        sums = surveyor.checksums(relation, segments, span)
+        n_undated, n_rows = surveyor.undated_rows(relation)
     # Every day fails while too many rows have no day, and is built again once they are mended.
     is_sound = n_undated <= settings.limits.dropped * n_rows
     return {

@@ -23,12 +23,14 @@ class Relation:
     """Rows that an engine can read: `sql` follows FROM, and `name` is for messages.
 
     Rows without a readable time are counted at the instant `home`, if there is one.
+    `is_text` rows are costly to parse. `is_other_day` rows all lie outside the day being joined.
     """
 
     name: str
     sql: str
     home: int | None = None
     is_text: bool = False
+    is_other_day: bool = False
 
 
 class Fields:

@@ -17,8 +17,8 @@ from ranklens_pipeline.config.base import Section
 from ranklens_pipeline.config.events import DuckDBSettings, EventColumns, JoinSettings
 from ranklens_pipeline.errors import ConfigError, DataError, UsageError
 from ranklens_pipeline.events.accounting import Account, take_account
-from ranklens_pipeline.events.plan import plan_join
 from ranklens_pipeline.events.formats import key_names
+from ranklens_pipeline.events.plan import plan_join
 from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.files import replacing
 from ranklens_pipeline.results import Result
@@ -61,7 +61,7 @@ def impressions_from_events(
         if strict:
             enforce(account.checks)
         table = engine.fetch(steps, f"{_LOG} ORDER BY shown_at, impression_id, position")
-    return ImpressionLog(table=table, **vars(account))
+    return ImpressionLog(table=table, **account.result_fields())
 
 
 def write_impressions(
@@ -109,13 +109,4 @@ def joined(
             if name not in (*plan.segments, "ranker", "query_id"):
                 raise DataError(f"The shows have no column {name!r} to carry as a segment.")
         with engine.prepared(plan.steps) as steps:
-            yield (
-                steps,
-                take_account(
-                    engine,
-                    steps,
-                    settings,
-                    scope="events",
-                    repeats_are_events=plan.repeats_are_events,
-                ),
-            )
+            yield steps, take_account(engine, steps, settings, "events")

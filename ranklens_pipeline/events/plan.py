@@ -1,19 +1,20 @@
 """The whole join as steps of SQL, fitted to the columns that the inputs have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Self
 
 from ranklens_pipeline.config.events import JoinSettings
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.events.casts import SCALARS
 from ranklens_pipeline.events.fields import Fields, Relation
-from ranklens_pipeline.events.formats import FORMATS
 from ranklens_pipeline.events.schemas import RESERVED, segment_names
 from ranklens_pipeline.events.streams import Stream
 from ranklens_pipeline.events.templates import render_steps
 from ranklens_pipeline.events.times import LATEST, Period, microseconds
 from ranklens_pipeline.storage.engines import Engine, Step
+from ranklens_pipeline.storage.engines.dialects import Dialect
 
 LONGEST_LIST = 10_000
 N_SAMPLES = 5
@@ -28,15 +29,13 @@ class Reach:
     feedback: Period
 
     @classmethod
-    def of(cls, day: date, settings: JoinSettings) -> "Reach":
+    def of(cls, day: date, settings: JoinSettings) -> Self:
         period, horizon = Period.of_day(day, settings.zone), settings.reach
-        # Feedback belongs to a show up to a horizon away, which another may make a duplicate.
-        shows = period.widened(2 * horizon, horizon)
         early = horizon if settings.window is None else timedelta(0)
-        lists_come_as_feedback = FORMATS[settings.format].impression_event is not None
-        return cls(
-            period, shows, shows if lists_come_as_feedback else period.widened(early, settings.wait)
-        )
+        # The day's feedback may belong to a show a horizon away, which is a duplicate if there
+        # was another a horizon before that.
+        shows = period.widened(2 * horizon, horizon)
+        return cls(period, shows, period.widened(early, settings.wait))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +44,6 @@ class Plan:
 
     steps: list[Step]
     segments: tuple[str, ...]
-    repeats_are_events: bool
-    """In a log of events, a click's row repeats a position and is no second delivery."""
 
 
 def plan_join(
@@ -71,57 +68,91 @@ def plan_join(
     show_streams = [streams[relation] for relation in shows]
     feedback_streams = [streams[relation] for relation in (shows if feedback is None else feedback)]
     has_arrays = _have_arrays(show_streams)
+    listings = [s for s in feedback_streams if s.lists_shows] if has_arrays else show_streams
     if segments is None:
-        segments = _descriptive_columns(show_streams, settings, has_arrays)
-    segments = [n for n in segment_names(segments) if any(s.segment(n) for s in show_streams)]
+        is_plain = settings.format == "plain"
+        segments = _descriptive_columns(show_streams, has_arrays) if is_plain else []
+    names = [name for name in segment_names(segments) if any(s.segment(name) for s in show_streams)]
+    carried = ["query_id", "ranker", *(f"segment_{n}" for n in range(len(names)))]
 
-    text, dialect = engine.dialect.text_type, engine.dialect
-    carried = ["query_id", "ranker", *(f"segment_{n}" for n in range(len(segments)))]
-    show_types = dict.fromkeys(["request_id", *carried], text)
-    show_period = reach.shows if reach else None
-    item_streams = [] if has_arrays else show_streams
-    if FORMATS[settings.format].impression_event:
-        item_streams = feedback_streams
-
-    def union(name: str, selects: list[str], types: Mapping[str, str], keep: bool) -> Step:
-        types = {**types, "ts": "BIGINT", "counted_at": "BIGINT", "problem": text}
-        nulls = ", ".join(f"CAST(NULL AS {kind}) AS {column}" for column, kind in types.items())
-        return Step(name, "\nUNION ALL\n".join(selects) or f"SELECT {nulls} WHERE false", keep)
-
-    steps = []
-    if has_arrays:
-        selects = [
-            s.shows(segments, show_period, alone=s not in feedback_streams) for s in show_streams
-        ]
-        types = show_types | {"items": dialect.text_array_type}
-        steps.append(union("show_rows", selects, types, any(s.is_parsed for s in show_streams)))
-    if item_streams:
-        selects = [stream.items(segments, show_period) for stream in item_streams]
-        steps.append(union("item_rows", selects, {}, any(s.is_parsed for s in item_streams)))
-    selects = [stream.feedback(reach.feedback if reach else None) for stream in feedback_streams]
+    dialect, text = engine.dialect, engine.dialect.text_type
+    show_period, feedback_period = (reach.shows, reach.feedback) if reach else (None, None)
     types = {"request_id": text, "doc_id": text, "event": text, "reward": "DOUBLE"}
-    steps.append(union("feedback_rows", selects, types, keep=False))
+    selects = [stream.feedback(feedback_period) for stream in feedback_streams]
+    steps = [Step("feedback_rows", _union(dialect, selects, types))]
+    types = dict.fromkeys(["request_id", *carried], text)
+    if has_arrays:
+        steps += _show_steps(
+            dialect,
+            "show_rows",
+            show_streams,
+            lambda stream: stream.shows(names, show_period, alone=stream not in feedback_streams),
+            types | {"items": dialect.text_array_type},
+            wanted_by="feedback_rows",
+        )
+    if listings:
+        steps += _show_steps(
+            dialect,
+            "item_rows",
+            listings,
+            lambda stream: stream.items(names, show_period),
+            types | {"doc_id": text, "position": "INTEGER", "origin": text},
+            wanted_by="show_rows" if has_arrays else "feedback_rows",
+        )
 
     has_time = all(stream.time("time") for stream in show_streams)
-    can_compare_times = has_time and all(s.time("feedback_time") for s in feedback_streams)
+    has_both_times = has_time and all(s.time("feedback_time") for s in feedback_streams)
     values = {
         "carried": ", ".join(carried),
         "carried_columns": carried,
-        "segments": segments,
+        "segments": names,
         "has_arrays": has_arrays,
-        "has_rows": bool(item_streams),
+        "has_rows": bool(listings),
         "has_time": has_time,
+        # In a log of events, the row of a click repeats a position, and is no second delivery.
+        "has_duplicates": not is_log or all(stream.reward_column for stream in show_streams),
         "first_position": settings.first_position,
-        "horizon": microseconds(settings.reach) if can_compare_times or day else LATEST,
+        "horizon": microseconds(settings.reach) if has_both_times or day else LATEST,
         "window": None if settings.window is None else microseconds(settings.window),
         "in_day": reach.day.condition if reach else lambda _: "true",
         "longest_list": LONGEST_LIST,
         "n_samples": N_SAMPLES,
     }
-    for template in ("lists", "join") if item_streams else ("join",):
+    for template in ("lists", "join", "account") if listings else ("join", "account"):
         steps += render_steps(template, dialect, **values)
-    has_events = is_log and not all(stream.reward_column for stream in show_streams)
-    return Plan(steps=steps, segments=tuple(segments), repeats_are_events=has_events)
+    return Plan(steps=steps, segments=tuple(names))
+
+
+def _show_steps(
+    dialect: Dialect,
+    name: str,
+    streams: Sequence[Stream],
+    select: Callable[[Stream], str],
+    types: Mapping[str, str],
+    *,
+    wanted_by: str,
+) -> list[Step]:
+    """Files of other days are read once, for the few requests that this day also knows."""
+    own = [stream for stream in streams if not stream.relation.is_other_day]
+    others = [select(stream) for stream in streams if stream.relation.is_other_day]
+    rows = _union(dialect, [select(stream) for stream in own], types)
+    is_parsed = any(stream.is_parsed for stream in own)
+    if not others:
+        return [Step(name, rows, keep=is_parsed)]
+    known = f"SELECT request_id FROM own_{name} UNION ALL SELECT request_id FROM {wanted_by}"
+    related = f"SELECT * FROM ({_union(dialect, others, types)}) AS r WHERE request_id IN ({known})"
+    return [
+        Step(f"own_{name}", rows, keep=is_parsed),
+        Step(f"other_{name}", related, keep=True),
+        Step(name, f"SELECT * FROM own_{name} UNION ALL SELECT * FROM other_{name}"),
+    ]
+
+
+def _union(dialect: Dialect, selects: Sequence[str], types: Mapping[str, str]) -> str:
+    """A stream without files has no rows, but still has its columns."""
+    types = {**types, "ts": "BIGINT", "counted_at": "BIGINT", "problem": dialect.text_type}
+    nulls = ", ".join(f"CAST(NULL AS {kind}) AS {column}" for column, kind in types.items())
+    return "\nUNION ALL\n".join(selects) or f"SELECT {nulls} WHERE false"
 
 
 def _have_arrays(shows: Sequence[Stream]) -> bool:
@@ -134,21 +165,17 @@ def _have_arrays(shows: Sequence[Stream]) -> bool:
     return False not in examples
 
 
-def _descriptive_columns(
-    shows: Sequence[Stream], settings: JoinSettings, has_arrays: bool
-) -> list[str]:
+def _descriptive_columns(shows: Sequence[Stream], has_arrays: bool) -> list[str]:
     """Return the columns with no other role that hold one value for each show."""
-    if settings.format != "plain":
-        return []
     names: dict[str, str] = {}
     varying: set[str] = set()
     for stream in shows:
         columns = [
             column
             for column in stream.unclaimed_columns()
-            if column.kind in SCALARS and column.name.strip().isidentifier()
+            if column.kind in SCALARS and column.name.isidentifier()
         ]
-        names |= {column.name.strip().lower(): column.name.strip() for column in columns}
+        names |= {column.name.lower(): column.name for column in columns}
         if columns and not has_arrays:
-            varying |= {column.name.strip().lower() for column in stream.varying(columns)}
+            varying |= {column.name.lower() for column in stream.varying(columns)}
     return [name for key, name in names.items() if key not in varying | RESERVED]

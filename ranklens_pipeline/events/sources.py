@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 from urllib.parse import unquote
@@ -47,7 +47,7 @@ class Sources(ExitStack):
         self._opened: dict[str, str | None] = {}
 
     def open(self, source: Any, name: str) -> list[Relation]:
-        """Open a `Table`, paths, globs, folders or a frame. `name` stands for a frame in messages."""
+        """Open a `Table`, paths, globs, folders or a frame. Messages call a frame `name`."""
         engine = self.engine
         if isinstance(source, Table):
             sql = ".".join(map(engine.dialect.quote, source.table.split(".")))
@@ -55,27 +55,23 @@ class Sources(ExitStack):
         if isinstance(engine, Spark):
             return [self._spark_files(engine, source)]
         if is_paths(source):
-            return self.files(dict.fromkeys(expand(source)))
+            return self.files(expand(source))
         table = self.enter_context(self._duckdb.registered(read_table(source)))
         return [Relation(name=name, sql=table)]
 
-    def files(self, homes: Mapping[str, int | None]) -> list[Relation]:
-        """Open files in DuckDB, each with the instant at which its undated rows are counted."""
+    def files(self, paths: Sequence[str]) -> list[Relation]:
+        """Open files in DuckDB. Parquet files with the same columns become one relation."""
         relations = []
         alike = defaultdict(list)
-        for path, home in homes.items():
+        for path in paths:
             if (reader := _reader_for(path)) == "parquet":
-                types = self.engine.describe(
-                    f"SELECT * FROM {self._duckdb.scan('parquet', [path])}"
-                )
-                alike[home, *types.items()].append(path)
+                types = self.engine.describe(f"SELECT * FROM {self._duckdb.scan(reader, [path])}")
+                alike[*types.items()].append(path)
             elif sql := self._text_file(path, reader):
-                relations.append(Relation(name=shown(path), sql=sql, home=home, is_text=True))
-        for (home, *_), paths in alike.items():
-            name = " to ".join(map(shown, sorted({paths[0], paths[-1]})))
-            relations.append(
-                Relation(name=name, sql=self._duckdb.scan("parquet", paths), home=home)
-            )
+                relations.append(Relation(name=shown(path), sql=sql, is_text=True))
+        for group in alike.values():
+            name = " to ".join(map(shown, sorted({group[0], group[-1]})))
+            relations.append(Relation(name=name, sql=self._duckdb.scan("parquet", group)))
         return relations
 
     @property

@@ -1,18 +1,14 @@
-"""The first step of the join: one relation's rows with the join's own names and types.
+"""The first step of the join: one relation's rows with the join's own names and types."""
 
-Each query has `ts` (an instant), `counted_at` (the instant whose day accounts for the row) and
-`problem`, which is NULL unless the row is malformed.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from ranklens_pipeline.config.events import JoinSettings
-from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.events.casts import Field
 from ranklens_pipeline.events.fields import Fields
 from ranklens_pipeline.events.formats import FORMATS, LOG
-from ranklens_pipeline.events.times import LATEST, Period
+from ranklens_pipeline.events.rows import IS_TIME, Rows
+from ranklens_pipeline.events.times import Period
 from ranklens_pipeline.inputs.columns import find_column
 from ranklens_pipeline.segments import MISSING
 from ranklens_pipeline.storage.engines.dialects import Kind
@@ -91,69 +87,63 @@ class Stream:
 
     def shows(self, segments: Sequence[str], period: Period | None, *, alone: bool) -> str:
         """One row per show. Rows of no known kind count here if the stream holds shows `alone`."""
-        columns = self._show_columns(segments)
-        columns["items"] = f"CAST(NULL AS {self._dialect.text_array_type})"
-        problems = {}
-        if self._list:
-            field, columns["items"] = self._list
+        rows = self._show_rows(segments)
+        rows.condition = self._kind_is("show", or_unknown=alone)
+        if self._list is None:
+            rows.columns["items"] = f"CAST(NULL AS {self._dialect.text_array_type})"
+        else:
+            field, rows.columns["items"] = self._list
             if field.kind is Kind.TEXT:
-                unread = f"{field.as_text()} IS NOT NULL AND {columns['items']} IS NULL"
                 wanted = 'a list such as ["a", "b"]; for a|b, set the item separator'
-                problems[unread] = self._unreadable(field, wanted)
-        return self._select(columns, problems, period, self._kind_is("show", or_unknown=alone))
+                rows.must_read(field, wanted, fails="items IS NULL AND {cell} IS NOT NULL")
+        return self._timed(rows, "time", period)
 
     def items(self, segments: Sequence[str], period: Period | None) -> str:
         """One row per shown document. A row with neither document nor position shows nothing."""
-        event = self._format.impression_event
-        columns = self._show_columns(segments)
-        doc = self._text("doc")
-        fields = [field for field in map(self.fields.find, self._names["position"]) if field]
-        fields = [field for field in fields if field.kind is not Kind.STRUCT]
-        if not fields and not event:
-            raise self.fields.missing(self._names["position"][0], "position")
-        number = f"coalesce({''.join(f'{f.as_number()}, ' for f in fields)}NULL, -1)"
+        rows = self._show_rows(segments)
+        paths = self._names["position"]
+        fields = [f for f in map(self.fields.find, paths) if f and f.kind is not Kind.STRUCT]
+        number = f"coalesce({''.join(f'{field.as_number()}, ' for field in fields)}NULL, -1)"
         is_valid = f"{number} BETWEEN 0 AND {DEEPEST_POSITION} AND {number} = floor({number})"
-        columns |= {
-            "doc_id": doc,
+        rows.columns |= {
+            "doc_id": self._text("doc"),
             "position": f"CASE WHEN {is_valid} THEN CAST({number} AS INTEGER) END",
             "origin": f"coalesce({self._text('origin', required=False)}, '')",
         }
-        if event:
-            chosen = (
-                f"lower({self._text('event')}) = '{event}' AND {doc} IS NOT NULL AND {is_valid}"
-            )
-            return self._select(columns, {}, period, chosen)
-        problems = {
-            f"{doc} IS NULL AND {fields[0].as_text()} IS NOT NULL": self._empty("doc"),
-            f"{doc} IS NOT NULL AND NOT ({is_valid})": self._unreadable(fields[0], "a position"),
-        }
-        return self._select(columns, problems, period, "true")
+        if event := self._format.impression_event:
+            is_listing = f"lower({self._text('event')}) = '{event}'"
+            rows.condition = f"{is_listing} AND {self._text('doc')} IS NOT NULL AND {is_valid}"
+        elif fields:
+            rows.must_have(self._name("doc"), fails="doc_id IS NULL AND position IS NOT NULL")
+            fails = "position IS NULL AND (doc_id IS NOT NULL OR {cell} IS NOT NULL)"
+            rows.must_read(fields[0], "a position", fails=fails)
+        else:
+            raise self.fields.missing(paths[0], "position")
+        return self._timed(rows, "time", period)
 
     def feedback(self, period: Period | None) -> str:
         """One row per event. `reward` is NULL for a type that has none."""
-        columns = {
-            "request_id": self._text("feedback_request"),
-            "doc_id": self._text("feedback_doc"),
-        }
-        problems = {f"{columns['doc_id']} IS NULL": self._empty("feedback_doc")}
+        rows = Rows(self._dialect, self.relation)
+        for column, role in (("request_id", "feedback_request"), ("doc_id", "feedback_doc")):
+            rows.columns[column] = self._text(role)
+            rows.must_have(self._name(role), fails=f"{column} IS NULL")
         if reward := self.reward_column:
-            number = reward.as_number()
-            is_valid = f"coalesce({number} BETWEEN 0 AND 1e100, false)"
-            columns |= {"event": "'reward'", "reward": number}
-            problems[f"NOT {is_valid}"] = self._unreadable(reward, "a number from 0 up")
-            chosen = f"coalesce({number} <> 0, {columns['doc_id']} IS NOT NULL)"
-            return self._select(columns, problems, period, chosen, prefix="feedback_")
-        event = self._text("event")
-        rewards = " ".join(
-            f"WHEN {self._dialect.literal(name)} THEN {reward:.17e}"
-            for name, reward in self._settings.rewards.items()
-        )
-        columns |= {"event": event, "reward": f"CASE lower({event}) {rewards} END"}
-        problems[f"{event} IS NULL"] = self._empty("event")
-        chosen = (
-            f"{event} IS NOT NULL" if self._is_log else self._kind_is("feedback", or_unknown=True)
-        )
-        return self._select(columns, problems, period, chosen, prefix="feedback_")
+            rows.columns |= {"event": "'reward'", "reward": reward.as_number()}
+            fails = "NOT coalesce(reward BETWEEN 0 AND 1e100, false)"
+            rows.must_read(reward, "a number from 0 up", fails=fails)
+            has_document = f"{rows.columns['doc_id']} IS NOT NULL"
+            rows.condition = f"coalesce({reward.as_number()} <> 0, {has_document})"
+        else:
+            event = self._text("event")
+            rewards = " ".join(
+                f"WHEN {self._dialect.literal(name)} THEN CAST('{reward}' AS DOUBLE)"
+                for name, reward in self._settings.rewards.items()
+            )
+            rows.columns |= {"event": event, "reward": f"CASE lower({event}) {rewards} END"}
+            rows.must_have(self._name("event"), fails="event IS NULL")
+            is_feedback = self._kind_is("feedback", or_unknown=True)
+            rows.condition = f"{event} IS NOT NULL" if self._is_log else is_feedback
+        return self._timed(rows, "feedback_time", period)
 
     @property
     def reward_column(self) -> Field | None:
@@ -162,52 +152,27 @@ class Stream:
             return None
         return self._find("reward") or (None if self._find("event") else self._require("reward"))
 
-    def _show_columns(self, segments: Sequence[str]) -> dict[str, str]:
+    def _show_rows(self, segments: Sequence[str]) -> Rows:
+        rows = Rows(self._dialect, self.relation)
         labels = [field.as_text() if field else self._null for field in map(self.segment, segments)]
-        return {
+        rows.columns |= {
             "request_id": self._text("request"),
             "query_id": f"coalesce({self._text('query')}, '{MISSING}')",
             "ranker": self._text("ranker", required=False),
             **{f"segment_{n}": f"coalesce({label}, '{MISSING}')" for n, label in enumerate(labels)},
         }
+        rows.must_have(self._name("request"), fails="request_id IS NULL")
+        return rows
 
-    def _select(
-        self,
-        columns: Mapping[str, str],
-        problems: Mapping[str, str],
-        period: Period | None,
-        chosen: str,
-        prefix: str = "",
-    ) -> str:
-        """`problems` maps each condition that makes a row malformed to the text that says so."""
-        time = self.time(f"{prefix}time")
-        instant = time.as_instant(self._settings.clock_zone) if time else "CAST(0 AS BIGINT)"
-        problems = {f"{columns['request_id']} IS NULL": self._empty(f"{prefix}request"), **problems}
-        cases = "".join(f"\n        WHEN {when} THEN {then}" for when, then in problems.items())
-        if time is None and self._needs_time:
-            instant = "CAST(NULL AS BIGINT)"
-        bad_time = self._unreadable(time, _TIME_FORMS) if time else self._empty(f"{prefix}time")
-        home = "NULL" if self.relation.home is None else self.relation.home
-        if period and time and self.relation.home is None:
-            chosen = f"({chosen}) AND {time.near(period)}"
-        typed = "".join(f"\n        {sql} AS {name}," for name, sql in columns.items())
-        is_time = f"instant BETWEEN 0 AND {LATEST}"
-        counted_at = f"CASE WHEN {is_time} THEN instant ELSE {home} END"
-        return f"""SELECT
-    {", ".join(columns)},
-    CASE WHEN {is_time} THEN instant END AS ts,
-    {counted_at} AS counted_at,
-    CASE WHEN {is_time} THEN problem ELSE coalesce(problem, bad_time) END AS problem
-FROM (
-    SELECT{typed}
-        {instant} AS instant,
-        {bad_time} AS bad_time,
-        CASE{cases}
-        END AS problem
-    FROM {self.relation.sql}
-    WHERE {chosen}
-) AS typed
-WHERE {period.condition(counted_at) if period else "true"}"""
+    def _timed(self, rows: Rows, role: str, period: Period | None) -> str:
+        time = self.time(role)
+        if time is None:
+            rows.must_have(self._name(role), fails=f"NOT ({IS_TIME})")
+            return rows.select(f"CAST({'NULL' if self._needs_time else 0} AS BIGINT)", period)
+        rows.must_read(time, _TIME_FORMS, fails=f"NOT ({IS_TIME})")
+        if period and self.relation.home is None:
+            rows.condition = f"({rows.condition}) AND {time.near(period)}"
+        return rows.select(time.as_instant(self._settings.clock_zone), period)
 
     def _kind_is(self, kind: str, *, or_unknown: bool) -> str:
         if self._format.kind is None:
@@ -233,12 +198,6 @@ WHERE {period.condition(counted_at) if period else "true"}"""
         field = self._require(role) if required else self._find(role)
         return field.as_text() if field else self._null
 
-    def _empty(self, role: str) -> str:
+    def _name(self, role: str) -> str:
         field = self._find(role)
-        name = field.name if field else self._names[role][0]
-        return self._dialect.literal(f"{self.relation.name}: {name} is empty")
-
-    def _unreadable(self, field: Field, wanted: str) -> str:
-        before = self._dialect.literal(f"{self.relation.name}: {field.name} is '")
-        after = self._dialect.literal(f"', which is not {wanted}")
-        return f"concat({before}, coalesce(substr({field.as_text()}, 1, 80), ''), {after})"
+        return field.name if field else self._names[role][0]

@@ -6,7 +6,7 @@ Contents decide, not names: a late event sits in the file of the day on which it
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import date
@@ -74,89 +74,81 @@ class SurveyCache:
         return survey
 
 
-def path_date(path: str) -> date | None:
-    """Return the last date in a path, such as 2026-09-01, 2026/09/01 or year=2026/month=9/day=1."""
-    for found in reversed(list(_PATH_DATE.finditer(path))):
+def path_dates(paths: Sequence[str]) -> dict[str, date | None]:
+    """Return each path's last date, such as 2026-09-01, 2026/09/01 or year=2026/month=9/day=1.
+
+    A date that all the paths share, such as that of an export's folder, says nothing of any one.
+    """
+    dates = {path: list(_dates_in(path)) for path in paths}
+    shared = set.intersection(*map(set, dates.values()))
+    return {
+        path: next((day for day in reversed(found) if day not in shared), None)
+        for path, found in dates.items()
+    }
+
+
+def _dates_in(path: str) -> Iterator[date]:
+    for found in _PATH_DATE.finditer(path):
         with suppress(ValueError):
-            return date(*(int(part) for part in found.groups() if part and part.isdigit()))
-    return None
+            yield date(*(int(part) for part in found.groups() if part and part.isdigit()))
 
 
-def survey_file(engine: Engine, settings: JoinSettings, role: Role, path: str) -> Survey:
-    """Read the times of one file."""
-    counts: dict[int | None, int] = {}
-    with Sources(engine, key_names(settings)) as sources:
-        for relation in sources.files({path: None}):
-            rows = _rows(engine, settings, role, relation, (), None)
-            found = engine.run(
-                f"SELECT {_QUARTER_SQL}, count(*) FROM ({rows}) AS r GROUP BY 1 ORDER BY 1"
-            )
-            counts = dict(zip(*(column.to_pylist() for column in found), strict=True))
-    quarters = [[start, n] for start, n in counts.items() if start is not None]
-    return Survey(quarters=quarters, n_undated=counts.get(None, 0))
+@dataclass(frozen=True)
+class Surveyor:
+    """Looks at one stream through the same queries as the join, so both see the same rows."""
 
+    engine: Engine
+    settings: JoinSettings
+    role: Role
 
-def checksums(
-    engine: Engine,
-    settings: JoinSettings,
-    role: Role,
-    relation: Relation,
-    segments: Sequence[str],
-    period: Period,
-) -> dict[int, str]:
-    """Return, for each quarter of an hour, text that changes whenever its rows do."""
-    d = engine.dialect
-    rows = _rows(engine, settings, role, relation, segments, period, whole=True)
-    found = engine.run(
-        f"SELECT {_QUARTER_SQL} AS q, count(*) AS n, {d.checksum('content')} AS c FROM ({rows}) AS r GROUP BY 1"
-    )
-    return {row["q"]: f"{row['n']}:{row['c']}" for row in found.to_pylist()}
+    def file(self, path: str) -> Survey:
+        """Read the times of one file."""
+        counts: dict[int | None, int] = {}
+        with Sources(self.engine, key_names(self.settings)) as sources:
+            for relation in sources.files([path]):
+                rows = next(self._selects(relation))
+                select = f"SELECT {_QUARTER_SQL} AS q, count(*) AS n FROM ({rows}) AS r GROUP BY 1"
+                counts = {row["q"]: row["n"] for row in self.engine.run(select).to_pylist()}
+        quarters = sorted([start, n] for start, n in counts.items() if start is not None)
+        return Survey(quarters=quarters, n_undated=counts.get(None, 0))
 
-
-def undated_rows(
-    engine: Engine, settings: JoinSettings, role: Role, relation: Relation
-) -> tuple[int, int]:
-    """Return how many of a table's rows have no readable time, and how many it has in all."""
-    rows = _rows(engine, settings, role, relation, (), None)
-    [found] = engine.run(f"SELECT count(ts) AS dated, count(*) AS n FROM ({rows}) AS r").to_pylist()
-    return found["n"] - found["dated"], found["n"]
-
-
-def _rows(
-    engine: Engine,
-    settings: JoinSettings,
-    role: Role,
-    relation: Relation,
-    segments: Sequence[str],
-    period: Period | None,
-    *,
-    whole: bool = False,
-) -> str:
-    """The rows as the join reads them: their `ts` and, if `whole`, their `content` as text."""
-    d = engine.dialect
-    stream = Stream(Fields(engine, relation), settings, is_log=role == "log", daily=True)
-    selects = []
-    if role != "feedback":
-        selects.append(
-            stream.shows(segments, period, alone=False)
-            if stream.has_arrays
-            else stream.items(segments, period)
+    def undated_rows(self, table: Relation) -> tuple[int, int]:
+        """Return how many rows have no readable time, and how many there are in all."""
+        select = (
+            f"SELECT count(ts) AS dated, count(*) AS n FROM ({next(self._selects(table))}) AS r"
         )
-    if role == "feedback" or (whole and role == "log"):
-        selects.append(stream.feedback(period))
-    if whole and role == "feedback" and stream.lists_shows:
-        selects.append(stream.items(segments, period))
-    if not whole:
-        return selects[0]
+        [found] = self.engine.run(select).to_pylist()
+        return found["n"] - found["dated"], found["n"]
 
-    def content(select: str) -> str:
-        texts = (
-            d.join(d.transform(name, "coalesce(item, '')"), "','")
-            if name == "items"
-            else f"CAST({name} AS {d.text_type})"
-            for name in engine.describe(f"SELECT * FROM ({select}) AS r")
+    def checksums(self, table: Relation, segments: Sequence[str], period: Period) -> dict[int, str]:
+        """Return, for each quarter of an hour, text that changes whenever its rows do."""
+        rows = " UNION ALL ".join(map(self._as_text, self._selects(table, segments, period)))
+        found = self.engine.run(
+            f"SELECT {_QUARTER_SQL} AS q, count(*) AS n, {self.engine.dialect.checksum('line')} AS c"
+            f" FROM ({rows}) AS r GROUP BY 1"
         )
-        cells = ", ".join(f"coalesce({text}, '')" for text in texts)
-        return f"SELECT ts, concat_ws('|', {cells}) AS content FROM ({select}) AS r"
+        return {row["q"]: f"{row['n']}:{row['c']}" for row in found.to_pylist()}
 
-    return " UNION ALL ".join(map(content, selects))
+    def _selects(
+        self, relation: Relation, segments: Sequence[str] = (), period: Period | None = None
+    ) -> Iterator[str]:
+        """Yield each query by which the join reads a relation. The first gives all its rows."""
+        fields = Fields(self.engine, relation)
+        stream = Stream(fields, self.settings, is_log=self.role == "log", daily=True)
+        if self.role == "shows" and stream.has_arrays:
+            yield stream.shows(segments, period, alone=False)
+        elif self.role != "feedback":
+            yield stream.items(segments, period)
+        if self.role != "shows":
+            yield stream.feedback(period)
+        if self.role == "feedback" and stream.lists_shows:
+            yield stream.items(segments, period)
+
+    def _as_text(self, select: str) -> str:
+        d = self.engine.dialect
+        items = d.join(d.transform("items", "coalesce(item, '')"), "','")
+        cells = ", ".join(
+            f"coalesce({items if name == 'items' else f'CAST({name} AS {d.text_type})'}, '')"
+            for name in self.engine.describe(f"SELECT * FROM ({select}) AS r")
+        )
+        return f"SELECT ts, concat_ws('|', {cells}) AS line FROM ({select}) AS r"

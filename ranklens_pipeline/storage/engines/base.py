@@ -61,7 +61,7 @@ class Engine(ABC):
 
     @contextmanager
     def kept(self, select: str) -> Iterator[str]:
-        """Yield a query for the same rows, which is cheap to repeat if the engine can store them."""
+        """Yield a query for the same rows, cheap to repeat if the engine can store them."""
         yield select
 
     @contextmanager

@@ -33,7 +33,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """Each fragment takes SQL and gives SQL, except `literal` and `quote`, which take plain text."""
+    """Each fragment turns SQL into SQL, but `literal` and `quote` take plain text."""
 
     name: str
     literal: Callable[[str], str]
@@ -158,7 +158,7 @@ SPARK = Dialect(
     element="try_element_at({}, CAST({} AS INT))".format,
     index_of="array_position({}, {})".format,
     n_distinct="array_size(array_distinct(array_compact({})))".format,
-    collect="transform(sort_array(collect_list(struct({1} AS k, {0} AS v))), item -> item.v)".format,
+    collect="transform(sort_array(collect_list(struct({1} k, {0} v))), item -> item.v)".format,
     explode=(
         "SELECT {0}.*, {2}, from_0 + 1 AS {3} FROM {0} LATERAL VIEW posexplode({1}) AS from_0, {2}"
     ).format,

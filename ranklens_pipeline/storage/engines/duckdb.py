@@ -16,6 +16,11 @@ from ranklens_pipeline.errors import ConfigError, DataError
 from ranklens_pipeline.storage.engines.base import Engine, Step, statement, temporary_name
 from ranklens_pipeline.storage.engines.dialects import DUCKDB
 
+# Row groups that fit the cache, and no long tries at a dictionary, save a sixth of the time.
+_PARQUET = (
+    "FORMAT parquet, ROW_GROUP_SIZE 32768, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
+)
+
 
 def configure_duckdb(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     """Make a connection independent of the host's zone, the network and the working folder."""
@@ -49,6 +54,9 @@ class DuckDB(Engine):
         threads = f"SET threads = {self._settings.threads}" if self._settings.threads else ""
         self.connection.execute(
             f"SET memory_limit = '{self._settings.memory_limit}';"
+            # DuckDB cannot tell how far arrays unnest, and would hash the larger side of a join.
+            # With these off it hashes the right side, where the SQL always puts the smaller.
+            "SET disabled_optimizers = 'join_order,build_side_probe_side';"
             f"SET preserve_insertion_order = false; {threads}"
         )
 
@@ -77,7 +85,7 @@ class DuckDB(Engine):
     def write(self, steps: Sequence[Step], select: str, path: Path) -> None:
         """Stream the rows of a query into a Parquet file."""
         query = statement(self.dialect, steps, select)
-        self._execute(f"COPY ({query}) TO {self.dialect.literal(str(path))} (FORMAT parquet)")
+        self._execute(f"COPY ({query}) TO {self.dialect.literal(str(path))} ({_PARQUET})")
 
     @contextmanager
     def kept(self, select: str) -> Iterator[str]:
