@@ -44,8 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
     table = features(
         arguments.features,
-        query=shared._id_names(arguments, "query"),
-        doc=shared._id_names(arguments, "doc"),
+        query=shared.id_names(arguments, "query"),
+        doc=shared.id_names(arguments, "doc"),
         relevance=None if arguments.qrels else arguments.relevance_column,
     )
     model = _load(arguments, table)
@@ -119,6 +119,11 @@ def _diagnose(
         columns = shared.run_segments([tuple(segment)], queries)
         seeds = shared.load_ranker(arguments, arguments.baseline, segments=columns)
         baseline = tuple(explain.within_features(seed, table) for seed in seeds)
+        for whole, kept in zip(seeds, baseline, strict=True):
+            if n_left_out := whole.table.num_rows - kept.table.num_rows:
+                output.say(
+                    f"{n_left_out:,} rows of {whole.name} have no features, and are left out."
+                )
     return explain.diagnose(
         baseline,
         explain.model_run(model, table, name=stem(arguments.model)),

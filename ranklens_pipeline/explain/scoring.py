@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import DataError, RanklensError, did_you_mean
 from ranklens_pipeline.explain.forest import Forest
 from ranklens_pipeline.explain.lists import ABSENT, matching_rows, sample_pairs
 from ranklens_pipeline.explain.models import as_model, first_line
-from ranklens_pipeline.explain.models.base import Batch, Model, floats, is_label
+from ranklens_pipeline.explain.models.base import Batch, Model, codes, floats, is_label
 from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.inputs.features import Features
 from ranklens_pipeline.inputs.features import features as read_features
@@ -40,7 +39,7 @@ class Scorer:
         for index, name in enumerate(self.names):
             levels = self._levels.get(index)
             self.matrix[:, index] = (
-                features.numbers(name) if levels is None else _codes(columns[index], levels)
+                features.numbers(name) if levels is None else codes(columns[index], levels)
             )
 
     def score(self, matrix: Floats) -> Floats:
@@ -180,20 +179,6 @@ def _is_unnamed(model: Model) -> bool:
 
 def _loose(name: str) -> str:
     return re.sub(r"\s", "_", name).casefold()
-
-
-def _codes(column: pa.ChunkedArray, levels: pa.Array) -> Floats:
-    """Return each value's place among the levels. A file may hold 10, 10.0 or "10" for one."""
-    sides = [
-        side.cast(side.type.value_type) if pa.types.is_dictionary(side.type) else side
-        for side in (column, levels)
-    ]
-    if sides[0].type != sides[1].type:
-        try:
-            sides = [side.cast(pa.float64()) for side in sides]
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            sides = [side.cast(pa.string()) for side in sides]
-    return floats(pc.index_in(sides[0], value_set=sides[1]).to_numpy())
 
 
 def listed(names: Sequence[str], limit: int = 10) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ranklens_pipeline.explain.forest import Forest
 from ranklens_pipeline.inputs.arrays import Floats
@@ -72,6 +73,20 @@ class Model(ABC):
 def distinct(column: pa.ChunkedArray) -> pa.Array:
     """Return the levels of a column that the model takes as it is."""
     return column.unique().drop_null()
+
+
+def codes(column: pa.ChunkedArray, levels: pa.Array) -> Floats:
+    """Return each value's place among the levels. A file may hold 10, 10.0 or "10" for one."""
+    sides = [
+        side.cast(side.type.value_type) if pa.types.is_dictionary(side.type) else side
+        for side in (column, levels)
+    ]
+    if sides[0].type != sides[1].type:
+        try:
+            sides = [side.cast(pa.float64()) for side in sides]
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            sides = [side.cast(pa.string()) for side in sides]
+    return floats(pc.index_in(sides[0], value_set=sides[1]).to_numpy())
 
 
 def is_label(column: pa.ChunkedArray) -> bool:

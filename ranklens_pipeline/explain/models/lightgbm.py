@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
-from ranklens_pipeline.explain.models.base import Batch, Levels, Model, is_label
+from ranklens_pipeline.explain.models.base import Batch, Levels, Model, codes, is_label
 from ranklens_pipeline.inputs.arrays import Floats, Indices
 
 Fields = dict[str, str]
@@ -54,17 +54,31 @@ class LightGBMModel(Model):
         return self._scale * self._booster.predict(batch.matrix, raw_score=True)
 
     def levels(self, columns: pa.Table) -> Levels:
-        """The file lists the categories of pandas columns, but not which columns they were."""
+        """The file lists the categories of pandas columns, but not which columns they were.
+
+        Mostly they are its categorical features. But training may have declared integers to be
+        categorical too, and it splits an ordered category like a number.
+        """
         if not self._categories:
             return {}
         labels = {index for index, column in enumerate(columns.columns) if is_label(column)}
-        for indices in (labels | self._categorical, labels, self._categorical):
-            if len(indices) == len(self._categories):
-                return dict(zip(sorted(indices), self._categories, strict=True))
-        raise DataError(
-            f"{self.name} was trained with {len(self._categories)} pandas category columns, and "
-            "does not say which. Give those features as categories or text, and no others."
-        )
+        best, most_found = None, -1
+        for indices in (self._categorical, labels | self._categorical, labels):
+            if len(indices) != len(self._categories):
+                continue
+            levels = dict(zip(sorted(indices), self._categories, strict=True))
+            found = {i: int(np.isfinite(codes(columns[i], levels[i])).sum()) for i in indices}
+            if (
+                all(found[i] for i in indices - self._categorical)
+                and sum(found.values()) > most_found
+            ):
+                best, most_found = levels, sum(found.values())
+        if best is None:
+            raise DataError(
+                f"{self.name} was trained with {len(self._categories)} pandas category columns, and "
+                "does not say which. Give those features as categories or text, and no others."
+            )
+        return best
 
     def forest(self) -> Forest | None:
         return None if any(map(_is_linear, self._trees)) else self._forest
