@@ -8,8 +8,7 @@ import pyarrow as pa
 from ranklens_pipeline import inputs
 from ranklens_pipeline.config.gate import GateSettings, as_settings
 from ranklens_pipeline.gate import Verdict, decide, impute_unjudged, judging_queue
-from ranklens_pipeline.gate.guards import Guards
-from ranklens_pipeline.gate.scenarios import Evidence, agreed_verdict, outcomes
+from ranklens_pipeline.gate.scenarios import Look
 from ranklens_pipeline.metrics import evaluate, ranked
 from ranklens_pipeline.segments import OVERALL, segment_key
 from ranklens_pipeline.stats import Comparison, compare
@@ -70,9 +69,7 @@ def comparison_of(differences, segment_of=None, **more):
 
 def verdict_of(comparison, *, look=1, settings=None):
     """Return `decide(...).verdict` without the cost of its reasons and advice."""
-    settings = as_settings(settings)
-    guards = Guards.resolve(settings, comparison.metrics, comparison.metrics, has_rewards=False)
-    return agreed_verdict(outcomes(Evidence(comparison, None, None), guards, settings, look))
+    return Look(settings=as_settings(settings), number=look, comparison=comparison).verdict
 
 
 def verdict_rate(verdict, trials, draw, *, seed=0, **options):

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from ranklens_pipeline.gate.readings import Reading, Sampling
 from ranklens_pipeline.stats.gaffke import gaffke_reach
+from ranklens_pipeline.stats.means import SKEW
 from ranklens_pipeline.stats.power import POWER
 
 _GROWTH = np.geomspace(1, 1e7, 700)
@@ -23,20 +24,20 @@ class Plan:
     confirms_rise: bool = False
 
 
-def plan_margins(bounded: Sequence[Reading], *, level: float, min_queries: int) -> Plan | None:
+def plan_margins(bounded: Sequence[Reading], *, level: float) -> Plan | None:
     """Plan for readings of one unit to clear their margins together.
 
     A gain that has not been proved is not counted on, since a lucky sample would promise too
     few queries. The guards share the chance of a miss (Schultzberg et al. 2024).
     """
     sampled = [(reading, reading.sampling) for reading in bounded if reading.sampling]
-    if not sampled:
+    if len(sampled) < len(bounded):
         return None
     power = 1 - (1 - POWER) / len(sampled)
 
     def needed(gains: Sequence[float]) -> int | None:
         totals = [
-            _total(sampling, reading.margin + gain, level, power, min_queries)
+            _total(sampling, reading.margin + gain, level, power)
             for (reading, sampling), gain in zip(sampled, gains, strict=True)
         ]
         return None if None in totals else max(filter(None, totals))
@@ -61,19 +62,20 @@ def plan_rise(goals: Sequence[Reading], *, level: float) -> Plan | None:
     best = min(rising, key=lambda goal: goal.p_rise, default=None)
     if best is None or best.sampling is None:
         return None
-    sampling = replace(best.sampling, worst=0)
-    needed = _total(sampling, best.delta, level / len(goals), POWER, 0)
+    deviation = math.sqrt(best.sampling.deviation**2 + SKEW * best.sampling.worst * best.delta)
+    sampling = replace(best.sampling, worst=0, deviation=deviation)
+    needed = _total(sampling, best.delta, level / len(goals), POWER)
     if needed is None:
         return None
     return Plan(unit=sampling.unit, present=sampling.total, needed=needed, confirms_rise=True)
 
 
-def _total(sampling: Sampling, room: float, level: float, power: float, least: int) -> int | None:
+def _total(sampling: Sampling, room: float, level: float, power: float) -> int | None:
     """Return the total sample at which a bound lies within `room` of the truth, with `power`.
 
     A segment is taken to keep its share of the total. The answer is rounded up to two digits.
     """
-    sizes = max(sampling.size + 1, least) * _GROWTH
+    sizes = max(sampling.size + 1, sampling.least) * _GROWTH
     luck = ndtri(power) * sampling.deviation / np.sqrt(sizes)
     is_enough = gaffke_reach(sampling.deviation, sampling.worst, sizes, level) + luck <= room
     if not is_enough.any():

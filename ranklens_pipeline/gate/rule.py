@@ -47,7 +47,7 @@ class Outcome:
 
 
 def apply_rule(
-    readings: Sequence[Reading], improve: Sequence[str], *, alpha: float, look: int
+    readings: Sequence[Reading], improve: Sequence[str], alpha: float, look: int
 ) -> Outcome:
     level = look_level(alpha, look)
     p_harm = holm(np.array([reading.p_fall for reading in readings])).tolist()

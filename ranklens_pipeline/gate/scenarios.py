@@ -3,109 +3,135 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-import pyarrow as pa
-
 from ranklens_pipeline.config.gate import REWARD, GateSettings
+from ranklens_pipeline.gate.click_readings import click_readings
 from ranklens_pipeline.gate.guards import Guards
-from ranklens_pipeline.gate.readings import Basis, Reading, label_readings, reward_readings
-from ranklens_pipeline.gate.rule import Outcome, apply_rule, look_level
+from ranklens_pipeline.gate.label_readings import label_readings
+from ranklens_pipeline.gate.rule import Outcome, Ruling, Status, apply_rule, look_level
 from ranklens_pipeline.gate.verdict import Verdict
-from ranklens_pipeline.segments import OVERALL
 
 if TYPE_CHECKING:
     from ranklens_pipeline.offpolicy.evidence import RewardEvidence
-    from ranklens_pipeline.stats.comparison import Comparison
+    from ranklens_pipeline.stats import Comparison
 
-_UNSHOWN = {
-    "they are left out": "",
-    "they count against the candidate": "_worst",
-    "they count for the candidate": "_best",
-}
+_ALARM = {status: rank for rank, status in enumerate(Status)}
 
 
 class Scenario(NamedTuple):
-    """One assumption about each thing that the evidence leaves open, as the end of a sentence."""
+    """An answer to each question that the evidence leaves open, as the end of a sentence."""
 
     unjudged: str
     propensity: str
     unshown: str
 
 
-@dataclass(frozen=True)
-class Evidence:
-    comparison: Comparison | None
-    imputed: Comparison | None
-    rewards: RewardEvidence | None
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """One look at the evidence. Its verdict is the one on which every scenario agrees."""
 
+    settings: GateSettings
+    number: int = 1
+    comparison: Comparison | None = None
+    imputed: Comparison | None = None
+    rewards: RewardEvidence | None = None
 
-def outcomes(
-    evidence: Evidence, guards: Guards, settings: GateSettings, look: int
-) -> dict[Scenario, Outcome]:
-    """Decide under each scenario. The first one takes the evidence at face value."""
-    level = look_level(settings.alpha, look)
-    comparisons = {
-        "they are irrelevant": evidence.comparison,
-        "they are as good as the judged ones": evidence.imputed,
-    }
-    labels = {
-        unjudged: label_readings(comparison.paired, guards, settings, level)
-        for unjudged, comparison in comparisons.items()
-        if comparison is not None
-    }
-    clicks = (
-        click_readings(evidence.rewards, guards, settings, level)
-        if REWARD in guards.margins
-        else {}
-    )
-    return {
-        Scenario(unjudged, *assumed): apply_rule(
-            [*judged, *clicked], guards.improve, alpha=settings.alpha, look=look
-        )
-        for (unjudged, judged), (assumed, clicked) in itertools.product(
-            (labels or {"": []}).items(), (clicks or {("", ""): []}).items()
-        )
-    }
+    @property
+    def level(self) -> float:
+        return look_level(self.settings.alpha, self.number)
 
+    @cached_property
+    def guards(self) -> Guards:
+        labels = self.comparison
+        metrics, quality = (labels.metrics, labels.quality_metrics) if labels else ((), ())
+        return Guards.resolve(self.settings, metrics, quality, has_rewards=self.rewards is not None)
 
-def click_readings(
-    rewards: RewardEvidence | None, guards: Guards, settings: GateSettings, level: float
-) -> dict[tuple[str, str], list[Reading]]:
-    """Read the clicks for each propensity and each way of crediting unshown documents."""
-    if rewards is None:
-        return {}
-    if rewards.refusal or not rewards.table.num_rows:
-        obstacle = f"the clicks allow no estimate. {rewards.refusal or ''}".rstrip(". ")
-        refused = Reading(
-            metric=REWARD, segment=OVERALL, basis=Basis.CLICKS, must_clear=True, obstacle=obstacle
-        )
-        return {("", ""): [refused]}
-    curves = rewards.table["propensity"].to_numpy()
-    return {
-        (curve, unshown): reward_readings(
-            rewards.table.filter(pa.array(curves == curve)), credit, guards, settings, level
-        )
-        for curve in dict.fromkeys(curves)
-        for unshown, credit in _UNSHOWN.items()
-    }
-
-
-def agreed_verdict(by_scenario: dict[Scenario, Outcome]) -> Verdict:
-    verdicts = {outcome.verdict for outcome in by_scenario.values()}
-    return verdicts.pop() if len(verdicts) == 1 else Verdict.INCONCLUSIVE
-
-
-def disagreements(by_scenario: dict[Scenario, Outcome]) -> dict[str, dict[str, Verdict]]:
-    """Return each open question that alone changes the verdict, with the verdict per answer."""
-    found: dict[str, dict[str, Verdict]] = {}
-    for question, scenario in itertools.product(Scenario._fields, by_scenario):
-        verdicts = {
-            getattr(other, question): outcome.verdict
-            for other, outcome in by_scenario.items()
-            if other._replace(**{question: ""}) == scenario._replace(**{question: ""})
+    @cached_property
+    def outcomes(self) -> dict[Scenario, Outcome]:
+        """The first scenario takes the evidence at face value."""
+        comparisons = {
+            "they are irrelevant": self.comparison,
+            "they are as good as the judged ones": self.imputed,
         }
-        if len(set(verdicts.values())) > 1:
-            found.setdefault(question, verdicts)
-    return found
+        labels = {
+            unjudged: label_readings(comparison.paired, self.guards, self.settings, self.level)
+            for unjudged, comparison in comparisons.items()
+            if comparison is not None
+        }
+        clicks = {}
+        if self.rewards is not None and REWARD in self.guards.margins:
+            clicks = click_readings(self.rewards, self.guards, self.settings, self.level)
+        return {
+            Scenario(unjudged, *assumed): apply_rule(
+                [*judged, *clicked], self.guards.improve, self.settings.alpha, self.number
+            )
+            for unjudged, judged in (labels or {"": []}).items()
+            for assumed, clicked in (clicks or {("", ""): []}).items()
+        }
+
+    @property
+    def at_face_value(self) -> Outcome:
+        return next(iter(self.outcomes.values()))
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {outcome.verdict for outcome in self.outcomes.values()}
+        return verdicts.pop() if len(verdicts) == 1 else Verdict.INCONCLUSIVE
+
+    @cached_property
+    def disagreements(self) -> dict[str, dict[str, Verdict]]:
+        """Each question that alone changes the verdict, with the verdict under each answer."""
+        found: dict[str, dict[str, Verdict]] = {}
+        for question, scenario in itertools.product(Scenario._fields, self.outcomes):
+            verdicts = {
+                getattr(other, question): outcome.verdict
+                for other, outcome in self.outcomes.items()
+                if other._replace(**{question: ""}) == scenario._replace(**{question: ""})
+            }
+            if len(set(verdicts.values())) > 1:
+                found.setdefault(question, verdicts)
+        return found
+
+    @cached_property
+    def rulings(self) -> list[Ruling]:
+        """The most alarming ruling on each guard and segment, the most alarming first."""
+        kept: dict[tuple[str, str], Ruling] = {}
+        blocking = self._blocking_places()
+        for outcome in self.outcomes.values():
+            for ruling in outcome.rulings:
+                place = ruling.reading.place
+                if ruling.status is Status.BLOCKED and place not in blocking:
+                    ruling = replace(ruling, status=Status.SUSPECT)
+                kept[place] = _harsher(kept.get(place, ruling), ruling)
+        return sorted(kept.values(), key=_urgency)
+
+    def _blocking_places(self) -> set[tuple[str, str]]:
+        if self.verdict is not Verdict.BLOCK:
+            return set()
+        blocked = [
+            {ruling.reading.place for ruling in outcome.rulings if ruling.status is Status.BLOCKED}
+            for outcome in self.outcomes.values()
+        ]
+        # Scenarios can agree to block without agreeing where.
+        return set.intersection(*blocked) or blocked[0]
+
+
+def _harsher(first: Ruling, second: Ruling) -> Ruling:
+    """Between equals keep the first's figures, which the other tables show, and the lower bound."""
+    if first.status is not second.status:
+        return min(first, second, key=lambda ruling: _ALARM[ruling.status])
+    bound = second.reading.lower_bound
+    if bound < first.reading.lower_bound:
+        return replace(first, reading=replace(first.reading, lower_bound=bound))
+    return first
+
+
+def _urgency(ruling: Ruling) -> tuple[int, float]:
+    reading = ruling.reading
+    is_bounded = ruling.status in (Status.UNPROVEN, Status.PASSED)
+    closeness = reading.lower_bound + reading.margin if is_bounded else reading.p_fall
+    return _ALARM[ruling.status], -math.inf if math.isnan(closeness) else closeness

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from ranklens_pipeline.config.gate import GateSettings
 from ranklens_pipeline.gate.planning import Plan
 from ranklens_pipeline.gate.readings import Basis, Reading
 from ranklens_pipeline.gate.rule import Outcome, Ruling, Status
@@ -22,6 +21,13 @@ SETTLED_BY = {
     "unshown": "Explore: show the candidate's documents to a small share of traffic.",
 }
 REPAIR = "Repair the data, then run the gate again."
+CHECK_PROTECT = "Check that gate.protect spells the segment as the data does."
+GATHER_MORE = "Gather evidence on more queries, then run the gate again."
+NO_RISE_SEEN = "No rise is in sight. To ship a candidate that is merely no worse, drop `improve`."
+PADDED_T_WOULD_PASS = (
+    "With `bound: padded_t` this would ship. Choose it only if these queries are all that you "
+    "care about: it can miss a few others breaking."
+)
 
 
 def disagreement(question: str, verdicts: Mapping[str, Verdict]) -> str:
@@ -37,7 +43,7 @@ def concerns(rulings: Sequence[Ruling], status: Status) -> list[str]:
         dict.fromkeys(describe[status](ruling) for ruling in rulings if ruling.status is status)
     )
     rest = len(sentences) - _LISTED
-    return [*sentences[:_LISTED], *[f"The table lists {rest:,} more like these."] * (rest > 0)]
+    return [*sentences[:_LISTED], *[f"The table lists {rest:,} more of this kind."] * (rest > 0)]
 
 
 def assurances(rulings: Sequence[Ruling]) -> list[str]:
@@ -49,11 +55,11 @@ def assurances(rulings: Sequence[Ruling]) -> list[str]:
         for reading in sorted(passed, key=lambda reading: reading.segment != OVERALL)[:_LISTED]
     ]
     if len(passed) > _LISTED:
-        sentences.append(f"So did {len(passed) - _LISTED} more guards stay within their margins.")
+        sentences.append("Every other guard is within its margin too.")
     tested = {ruling.reading.segment for ruling in rulings if not math.isnan(ruling.p_harm)}
     untested = {ruling.reading.segment for ruling in rulings} - tested
     if n_tested := len(tested - {OVERALL}):
-        sentences.append(f"No segment fell significantly past its margin, of {n_tested:,} tested.")
+        sentences.append(f"No segment fell significantly past its margin ({n_tested:,} tested).")
     if untested:
         sentences.append(f"Segments with too little evidence to test: {len(untested):,}.")
     return sentences
@@ -84,6 +90,8 @@ def investigate(reading: Reading) -> str:
 def look_closer(reading: Reading) -> str:
     if reading.basis is Basis.CHEAP:
         return f"Add gold labels for random queries in {segment_label(reading.segment)}."
+    if not reading.can_block:
+        return f"Gather more clicks for {segment_label(reading.segment)}."
     return investigate(reading)
 
 
@@ -101,13 +109,6 @@ def beyond_evidence(reading: Reading) -> str:
     return (
         f"If the fall seen in {_subject(reading)} is real, more evidence will not ship this "
         "candidate: look at the queries that lost most."
-    )
-
-
-def padded_t_would_pass(settings: GateSettings) -> str:
-    return (
-        f"`bound: padded_t` would pass where `{settings.bound}` does not. Choose it only if these "
-        "queries are all that you care about: it can miss a few others breaking."
     )
 
 
