@@ -32,8 +32,8 @@ metrics: [ndcg@10, mrr@10]
 segments: [device, locale]
 gate:
   improve: [ndcg@10]              # must rise
-  guard: {mrr@10: 0.02}           # may fall this far; other metrics by 0.01
-  protect: [{segment: {device: mobile}, margin: 0.02}]
+  guard: {ndcg@10: 0.02, mrr@10: 0.02}    # may fall this far, overall and in any segment
+  protect: [{segment: {device: mobile}, margin: 0.02}]    # must be shown not to
 """
 _EVENTS_CONFIGURATION = """\
 events:

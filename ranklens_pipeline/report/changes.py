@@ -97,13 +97,21 @@ def key_changes(
         for index, row in zip(chosen, table.take(chosen).to_pylist(), strict=True)
     ]
 
-    def place(change: Change) -> tuple[Any, ...]:
-        cut = list(json.loads(change.row["segment"]))
-        if table.num_rows > limit:
-            return bool(cut), not change.blocks, change.row["delta"] or 0
-        return len(cut), cut, change.row["delta"] or 0
+    if table.num_rows <= limit:
+        return sorted(changes, key=lambda change: by_cut(change.row))
+    changes.sort(key=lambda change: worst_first(change.row))
+    return sorted(
+        changes, key=lambda change: change.row["segment"] != OVERALL and not change.blocks
+    )
 
-    return sorted(changes, key=place)
+
+def worst_first(row: dict[str, Any]) -> tuple[Any, ...]:
+    return row["segment"] != OVERALL, row["delta"] if defined(row["delta"]) else 0
+
+
+def by_cut(row: dict[str, Any]) -> tuple[Any, ...]:
+    cut = list(json.loads(row["segment"]))
+    return len(cut), cut, *worst_first(row)
 
 
 def guard_marks(decision: Decision, *, limit: int) -> list[Mark]:

@@ -20,6 +20,14 @@ INK, GRID = "#1b2430", "#e9ecf0"
 _SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 _SYMBOLS = {"good": "circle", "bad": "diamond", "warn": "square", "plain": "circle-open"}
+_SIGNS = {
+    "circle": "●",
+    "diamond": "◆",
+    "square": "■",
+    "circle-open": "○",
+    "line-ns": "|",
+    "solid": "━━",
+}
 _ROW_HEIGHT = 28
 MAX_SERIES = len(_SERIES)
 
@@ -56,8 +64,10 @@ class Series:
     colour: str = ""
 
 
-def intervals(marks: Sequence[Mark], title: str, legend: Mapping[Tone, str] | None = None) -> Spec:
-    """A point and its interval on each row. `legend` says what each tone means."""
+def intervals(
+    marks: Sequence[Mark], title: str, meanings: Mapping[Tone, str] | None = None
+) -> Spec:
+    """A point and its interval on each row. `meanings` name the tones in the legend."""
     traces = []
     for tone, colour in COLOURS.items():
         if rows := [row for row, mark in enumerate(marks) if mark.tone == tone]:
@@ -66,8 +76,8 @@ def intervals(marks: Sequence[Mark], title: str, legend: Mapping[Tone, str] | No
                 {
                     "type": "scatter",
                     "mode": "markers",
-                    "name": (legend or {}).get(tone, ""),
-                    "showlegend": tone in (legend or {}),
+                    "name": (meanings or {}).get(tone, ""),
+                    "showlegend": tone in (meanings or {}),
                     "y": rows,
                     "marker": {"color": colour, "size": 10, "symbol": _SYMBOLS[tone]},
                     **_values(chosen, colour),
@@ -82,7 +92,12 @@ def intervals(marks: Sequence[Mark], title: str, legend: Mapping[Tone, str] | No
                 "showlegend": True,
                 "x": list(limits.values()),
                 "y": list(limits),
-                "marker": {"symbol": "line-ns", "size": 12, "line": {"color": INK, "width": 1.5}},
+                "marker": {
+                    "symbol": "line-ns",
+                    "size": 12,
+                    "color": INK,
+                    "line": {"color": INK, "width": 1.5},
+                },
                 "hovertemplate": "allowed loss: %{x:.3~g}<extra></extra>",
             }
         )
@@ -124,7 +139,7 @@ def lines(series: Sequence[Series], x_title: str, y_title: str, **x_axis: Any) -
             "type": "scatter",
             "mode": "lines+markers" if len(each.x) <= 40 else "lines",
             "line": {"color": colour, "dash": _DASHES[index], "width": 2},
-            "marker": {"size": 5},
+            "marker": {"size": 5, "color": colour},
             **_points(each),
         }
         if each.low:
@@ -148,6 +163,18 @@ def grid(cells: Mapping[tuple[float, float], int], x_title: str, y_title: str) -
     spec = _by_x([trace], x_title, y_title, {"type": "category"})
     spec["layout"]["yaxis"]["type"] = "category"
     return spec
+
+
+def legend(spec: Spec) -> list[tuple[str, str, str]]:
+    """Return each key's sign, colour and name. On a phone, Plotly's own legend crushes the plot."""
+    keys = []
+    for trace in spec["data"] if spec["layout"]["showlegend"] else ():
+        if trace.get("showlegend", True):
+            look = trace["marker"].get("symbol") or trace.get("line", {}).get("dash", "square")
+            keys.append(
+                (_SIGNS.get(look, "╍╍"), trace["marker"]["color"], html.unescape(trace["name"]))
+            )
+    return keys
 
 
 def plain(text: str, limit: int = 120) -> str:
@@ -204,11 +231,10 @@ def _axis(title: str, **more: Any) -> Spec:
 
 def _by_row(traces: list[Spec], marks: Sequence[Mark], title: str) -> Spec:
     labels = [plain(mark.label, 48) for mark in marks]
-    has_legend = any(trace["showlegend"] for trace in traces)
     return _spec(
         traces,
-        height=_ROW_HEIGHT * len(marks) + (104 if has_legend else 64),
-        showlegend=has_legend,
+        height=_ROW_HEIGHT * len(marks) + 64,
+        showlegend=any(trace["showlegend"] for trace in traces),
         xaxis=_axis(
             title, zeroline=True, zerolinecolor=COLOURS["plain"], rangemode="tozero", tickangle=0
         ),
@@ -228,21 +254,21 @@ def _by_row(traces: list[Spec], marks: Sequence[Mark], title: str) -> Spec:
 def _by_x(traces: list[Spec], x_title: str, y_title: str, x_axis: Spec, **layout: Any) -> Spec:
     return _spec(
         traces,
-        height=260,
+        height=230,
         showlegend=len(traces) > 1,
         xaxis=_axis(x_title, showgrid=False, **x_axis),
-        yaxis=_axis(y_title),
+        yaxis=_axis(y_title, ticklabelstandoff=6),
         **layout,
     )
 
 
 def _spec(traces: list[Spec], **layout: Any) -> Spec:
     shared = {
-        "font": {"family": "system-ui, Helvetica, Arial, sans-serif", "size": 12, "color": INK},
+        "font": {"family": "Helvetica, Arial, sans-serif", "size": 12, "color": INK},
         "paper_bgcolor": "#fff",
         "plot_bgcolor": "#fff",
         "margin": {"l": 8, "r": 12, "t": 8, "b": 44},
         "hovermode": "closest",
-        "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
     }
     return {"data": traces, "layout": shared | layout}

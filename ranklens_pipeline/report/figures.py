@@ -13,7 +13,15 @@ import pyarrow.compute as pc
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.report import charts
 from ranklens_pipeline.report.blocks import Spec, Tone
-from ranklens_pipeline.report.changes import LEGEND, Change, guard_marks, key_changes, where
+from ranklens_pipeline.report.changes import (
+    LEGEND,
+    Change,
+    by_cut,
+    guard_marks,
+    key_changes,
+    where,
+    worst_first,
+)
 from ranklens_pipeline.report.charts import COLOURS, Mark, Series
 from ranklens_pipeline.report.wording import defined
 from ranklens_pipeline.results import Result, table_rows
@@ -40,7 +48,8 @@ def figure(result: Result) -> go.Figure:
     import plotly.graph_objects as go
 
     chart = spec(result)
-    return go.Figure(chart["data"], chart["layout"] | {"template": "none"})
+    height = chart["layout"]["height"] + 60
+    return go.Figure(chart["data"], chart["layout"] | {"template": "none", "height": height})
 
 
 def spec(result: Result) -> Spec:
@@ -192,8 +201,9 @@ def _estimates(result: Any) -> Spec:
     estimator = _main_estimator(table)
     table = where(table, estimator=estimator)
     segments = table.filter(pc.not_equal(table["segment"], OVERALL)).sort_by("delta_ci_high")
+    rows = _first(pa.concat_tables([where(table, segment=OVERALL), segments]))
     marks = []
-    for row in _first(pa.concat_tables([where(table, segment=OVERALL), segments])):
+    for row in sorted(rows, key=by_cut if table.num_rows <= MAX_ROWS else worst_first):
         low, high = row["delta_ci_low"], row["delta_ci_high"]
         tone = _direction(low) if _direction(low) == _direction(high) else "plain"
         marks.append(Mark(segment_label(row["segment"]), row["delta"], low, high, tone))
@@ -206,7 +216,7 @@ def _propensity(result: Any) -> Spec:
         curve = where(result.table, segment=segment).slice(0, 30).to_pydict()
         columns = (curve[name] for name in ("position", "propensity", "ci_low", "ci_high"))
         series.append(Series(segment_label(segment), *columns))
-    chart = charts.lines(series, "position", "chance of a look")
+    chart = charts.lines(series, "position", "propensity")
     chart["layout"]["yaxis"]["rangemode"] = "tozero"
     return chart
 
@@ -215,6 +225,7 @@ def _importance(result: Any) -> Spec:
     marks = [
         Mark(row["feature"], row["drop"], row["ci_low"], row["ci_high"], "good")
         for row in _first(where(result.table, segment=OVERALL))
+        if row["feature"] not in result.constant
     ]
     return charts.bars(marks, f"fall in {result.metric}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ class Findings:
     candidate: str
     baseline: str = ""
     decision: Decision | None = None
+    decided_at: datetime | None = None
     comparison: Comparison | None = None
     top_of_list: TopOfList | None = None
     estimates: Estimates | None = None

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from ranklens_pipeline import __version__
 from ranklens_pipeline.report.blocks import CELL_LIMIT, TEXT_LIMIT, Document
+from ranklens_pipeline.report.charts import legend
 from ranklens_pipeline.report.wording import shortened
 from ranklens_pipeline.text_tables import harmless
 
@@ -46,6 +47,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["brief"] = lambda text: shortened(text, CELL_LIMIT)
+    environment.filters["legend"] = legend
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 

@@ -12,7 +12,6 @@ _MEANINGS = {
     "dcg": "Ranking quality",
     "map": "Good results near the top",
     "mrr": "First good result",
-    "p": "Share of good results",
     "precision": "Share of good results",
     "recall": "Good results found",
     "success": "Any good result",
@@ -76,10 +75,13 @@ def queries(amount: int) -> str:
     return counted(amount, "query", "queries")
 
 
+def meaning(metric: str) -> str:
+    """Return what a metric measures in a few words, or else its name."""
+    return _MEANINGS.get(re.split(r"[(@]", metric)[0], metric)
+
+
 def metric_title(metric: str) -> str:
-    """Return `Ranking quality (ndcg@10)`, or only the name of a metric with no short meaning."""
-    meaning = _MEANINGS.get(re.split(r"[(@]", metric)[0])
-    return f"{meaning} ({metric})" if meaning else metric
+    return metric if meaning(metric) == metric else f"{meaning(metric)} ({metric})"
 
 
 def shortened(text: str, limit: int) -> str:

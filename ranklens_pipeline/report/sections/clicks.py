@@ -42,7 +42,8 @@ def reward(findings: Findings) -> list[Block]:
         folded=True,
     )
     caption = (
-        "The reward per search that past clicks imply, corrected for the pull of high positions."
+        "The reward per search that past clicks imply, corrected for the pull of high positions. "
+        "Each interval stands alone, with no allowance for the number of segments."
     )
     return [Group(title, [Chart(figures.spec(estimates), "Predicted reward"), numbers], caption)]
 

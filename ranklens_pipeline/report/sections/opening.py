@@ -35,10 +35,11 @@ def opening(findings: Findings) -> Document:
             reasons=list(_description(findings)),
             tiles=list(_tiles(findings)),
         )
+    moment = [f"{findings.decided_at:%Y-%m-%d %H:%M %Z}".strip()] if findings.decided_at else []
     headline = _HEADLINES[decision.verdict].format(candidate)
     return Document(
         title=headline,
-        subject=f"Release gate · {pairing} · verdict: {decision.verdict}",
+        subject=" · ".join([f"Release gate: {decision.verdict}", pairing, *moment]),
         headline=headline,
         verdict=str(decision.verdict),
         reasons=[_gist(decision, findings), *sentences(decision.reasons[:1])],
@@ -120,33 +121,36 @@ def _description(findings: Findings) -> Iterator[str]:
 
 
 def _tiles(findings: Findings) -> Iterator[Tile]:
+    """What is wrong comes before what is right."""
     decision, comparison = findings.decision, findings.comparison
-    worst = decision.worst if decision else None
+    metrics = comparison.metrics if comparison else ()
     if comparison:
-        for metric in comparison.metrics[:_METRICS_SHOWN]:
-            overall = key_changes(comparison, metric, decision, limit=1)[0]
-            yield _change_tile(wording.metric_title(metric), overall)
-        metric = worst.metric if worst and worst.metric in comparison.metrics else None
-        metric = metric or comparison.metrics[0]
-        for change in key_changes(comparison, metric, decision, limit=2)[1:]:
-            if change.tag.tone == "bad":
-                yield _change_tile(f"{change.label} ({metric})", change)
-    if decision and decision.table.num_rows:
+        worst = decision.worst if decision else None
+        metric = worst.metric if worst and worst.metric in metrics else metrics[0]
+        overall, *segments = key_changes(comparison, metric, decision, limit=2)
+        yield from (_change_tile(change) for change in segments if change.tag.tone == "bad")
+        leading = sorted(metrics, key=lambda name: not (overall.blocks and name == metric))
+        for name in leading[:_METRICS_SHOWN]:
+            yield _change_tile(key_changes(comparison, name, decision, limit=1)[0])
+    if decision:
         rewards = where(decision.table, metric="reward").to_pylist()
         blocked = [row for row in rewards if row["status"] == "blocked"][:1]
         for row in blocked or [row for row in rewards if row["segment"] == OVERALL][:1]:
             change = signed(row["delta"], wording.places_for(row["margin"]))
-            detail = f"Per search, from logged clicks, in {segment_label(row['segment'])}"
-            yield Tile("Predicted reward", change, detail, GUARD_TAGS[row["status"]])
+            label = f"Reward, {segment_label(row['segment'])}"
+            yield Tile(
+                label, change, "Per search, predicted from logged clicks", GUARD_TAGS[row["status"]]
+            )
     if suspect := _first_suspect(findings):
         detail = f"The feature most to blame in {wording.queries(suspect['n_queries'])}"
         yield Tile("First suspect", suspect["feature"], detail)
 
 
-def _change_tile(label: str, change: Change) -> Tile:
+def _change_tile(change: Change) -> Tile:
     row, places = change.row, change.places
     detail = (
-        f"From {number(row['baseline'], places)} to {number(row['candidate'], places)}, "
-        f"over {wording.queries(row['n_queries'])}"
+        f"{row['metric']} went from {number(row['baseline'], places)} to "
+        f"{number(row['candidate'], places)} over {wording.queries(row['n_queries'])}"
     )
+    label = f"{wording.meaning(row['metric'])}, {wording.shortened(change.label, 60)}"
     return Tile(label, signed(row["delta"], places), detail, change.tag)

@@ -105,11 +105,11 @@ def _lost_query(
         rows = where(lists, ranker=ranker).slice(0, _RANKS)
         return Group(title, [formatted(rows, columns)], "" if rows.num_rows else "No results.")
 
-    before = side("baseline", f"Before: {findings.baseline or 'baseline'}", "# after")
-    after = side("candidate", f"After: {findings.candidate}", "# before")
-    aside = [
-        f"{number(query['baseline'], 2)} → {number(query['candidate'], 2)}",
+    before = side("baseline", f"Before: {findings.baseline or 'baseline'}", "Now")
+    after = side("candidate", f"After: {findings.candidate}", "Was")
+    aside: list[Cell] = [
         Tag(query["cause"]),
+        f"{number(query['baseline'], 2)} → {number(query['candidate'], 2)}",
     ]
     title = query["text"] or query["query_id"]
     return Group(

@@ -16,7 +16,8 @@ for (const chart of document.querySelectorAll(".chart")) {
     if (width === 0 || width === drawnAt) return;
     drawnAt = width;
     const { data, layout } = structuredClone({ data: spec.data, layout: fitLabels(spec, width) });
-    Plotly.react(chart, data, { ...layout, width, dragmode: false }, { displayModeBar: false });
+    const still = { width, dragmode: false, showlegend: false };
+    Plotly.react(chart, data, { ...layout, ...still }, { displayModeBar: false });
   }).observe(chart);
 }
 

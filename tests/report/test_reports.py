@@ -1,0 +1,231 @@
+import base64
+import os
+import re
+import subprocess
+import sys
+from dataclasses import fields, replace
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import ranklens_pipeline as rl
+from ranklens_pipeline import report
+from ranklens_pipeline.checks import Check
+from ranklens_pipeline.report import Findings, OverviewEntry
+from tests.report import scenes
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+class Page(HTMLParser):
+    """The text that a reader sees, and the elements around it."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.links, self.pieces = [], [], []
+        self.feed(source)
+        self.text = " ".join(piece.strip() for piece in self.pieces if piece.strip())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if tag == "a" and name == "href"]
+
+    def handle_data(self, data):
+        if self.cdata_elem not in ("script", "style"):
+            self.pieces.append(data)
+
+
+def read(path):
+    source = path.read_text(encoding="utf-8")
+    return Page(MARKDOWN.render(source) if path.suffix == ".md" else source)
+
+
+@pytest.fixture(params=["report.html", "report.md"])
+def path(request, tmp_path):
+    return tmp_path / request.param
+
+
+@pytest.fixture
+def written(path):
+    def write(findings):
+        report.write_report(path, findings)
+        return read(path)
+
+    return write
+
+
+def test_the_opening_gives_verdict_reason_and_next_step(findings, written):
+    opening, _, rest = written(findings).text.partition("Where did it change?")
+    assert "Do not ship mobile_regression" in opening
+    assert "better than production on average, but clearly worse for device=mobile" in opening
+    assert findings.decision.reasons[0] in opening
+    assert findings.decision.next_steps[0] in opening
+    assert "review_score" in opening
+    assert all(reason in rest for reason in findings.decision.reasons[1:])
+
+
+def test_the_evidence_is_that_of_the_results(findings, written):
+    text = written(findings).text
+    mobile = next(row for row in findings.comparison.rows if row["segment"] == {"device": "mobile"})
+    assert (
+        f"device=mobile blocks the release 288 {mobile['baseline']:.3f} {mobile['candidate']:.3f} "
+        f"−{-mobile['delta']:.3f}"
+    ) in text
+    lost = findings.diagnosis.rows[0]
+    assert all(lost[column] in text for column in ("text", "title", "explanation"))
+    assert f"Matched to a shown result {findings.funnel['2025-09-01']['matched']:,}" in text
+    assert f"{findings.label_review.rows[0]['kappa']:.2f}" in text
+    assert all(check.message in text for check in findings.checks["impression_log 2025-09-01"])
+    assert findings.fingerprints["qrels"] in text
+
+
+def test_any_one_result_makes_a_report(findings, written):
+    bare = Findings(candidate="new", baseline="old")
+    nothing = written(bare)
+    assert "h2" not in nothing.tags
+    for field in fields(Findings):
+        value = getattr(findings, field.name)
+        if value and field.name not in ("candidate", "baseline", "queries", "documents"):
+            page = written(replace(bare, **{field.name: value}))
+            assert len(page.text) > len(nothing.text) + 40, field.name
+            assert not re.search(r"\b(None|nan)\b", page.text), field.name
+            assert ("Do not ship" in page.text) == (field.name == "decision")
+
+
+def test_an_invalid_verdict_leads_with_the_failure_and_no_figures(findings, written):
+    check = Check(
+        name="drops",
+        observed=0.3,
+        high=0.05,
+        message="30% have no show.",
+        remedy="Check the keys.",
+        samples=({"request_id": "r-17"},),
+    )
+    decision = rl.decide(problems=["It broke.\nBadly."])
+    text = written(replace(findings, decision=decision, checks={"log": [check]})).text
+    opening = text.partition("What failed?")[0]
+    assert "No verdict on mobile_regression" in opening
+    assert "It broke. Badly." in opening
+    assert "Ranking quality" not in opening
+    assert "30% have no show. Check the keys. request_id r-17" in text
+
+
+def test_users_text_stays_text(awkward, written):
+    page = written(awkward)
+    assert all(text in page.text for text in scenes.AWKWARD)
+    assert not {"img", "code", "em"} & set(page.tags)
+    assert all(link.startswith("#") for link in page.links)
+
+
+def test_users_text_stays_text_in_summaries_and_previews(awkward):
+    for source in (report.markdown_summary(awkward), report.preview_markdown(awkward.comparison)):
+        page = Page(MARKDOWN.render(re.sub(r"^!.*", "", source)))
+        assert sum(f"kind={text}" in page.text for text in scenes.AWKWARD) >= 7
+        assert not {"script", "img", "a"} & set(page.tags)
+
+
+@given(st.text("\\`*_[]()<>|~&#!+-=.:;$ 1aю", min_size=1, max_size=12).map(str.strip).filter(bool))
+def test_escaped_markdown_renders_as_the_text(text):
+    escaped = report.escape_markdown(text)
+    for source, tags in (
+        (escaped, ["p"]),
+        (f"- {escaped}", ["ul", "li"]),
+        (f"| {escaped} |\n|-|", ["table", "thead", "tr", "th"]),
+    ):
+        page = Page(MARKDOWN.render(source))
+        assert (page.text, page.tags) == (text, tags)
+
+
+def test_markdown_notifies_nobody_and_keeps_names_readable():
+    assert "@team" not in report.escape_markdown("@team")
+    assert report.escape_markdown("ndcg@10 of my_model") == "ndcg@10 of my_model"
+
+
+def test_one_broken_segment_among_thousands_leads_a_small_report(path, written):
+    crowded = scenes.crowded_findings(2000, 15)
+    text = written(crowded).text
+    assert path.stat().st_size < 8e6
+    assert "shelf=needle" in text.partition("Where did it change?")[0]
+    assert re.search(r"all queries .{0,120}shelf=needle blocks the release", text)
+    assert "1,851 more not shown" in text
+    assert len(report.markdown_summary(crowded)) < 10_000
+
+
+def test_an_enormous_text_does_not_swell_the_report(path):
+    report.write_report(path, Findings(candidate="x" * 10**7, provenance={"a": "y" * 10**7}))
+    assert path.stat().st_size < 50_000
+
+
+def test_an_interrupted_write_leaves_the_earlier_report(path, findings, monkeypatch):
+    report.write_report(path, Findings(candidate="earlier"))
+    earlier = path.read_bytes()
+
+    def interrupted(self, text, **_):
+        self.write_bytes(text.encode()[:1000])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "write_text", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        report.write_report(path, findings)
+    assert path.read_bytes() == earlier
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on file size")
+def test_a_process_killed_while_writing_leaves_the_earlier_report(path):
+    report.write_report(path, Findings(candidate="earlier"))
+    earlier = path.read_bytes()
+    script = """
+import resource, signal, sys
+from ranklens_pipeline.report import Findings, page, write_report
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+write_report(sys.argv[1], Findings(candidate="later" * 200))
+"""
+    assert subprocess.run([sys.executable, "-B", "-c", script, path], check=False).returncode < 0
+    assert path.read_bytes() == earlier
+    assert [draft.stat().st_size for draft in path.parent.glob(".*")] == [500]
+
+
+def test_another_kind_of_file_is_not_overwritten(tmp_path):
+    labels = tmp_path / "labels.csv"
+    labels.write_text("precious")
+    with pytest.raises(rl.UsageError, match=r"\.html or \.md"):
+        report.write_report(labels, Findings(candidate="new"))
+    assert labels.read_text() == "precious"
+
+
+def test_the_overview_ranks_by_verdict_then_gain_and_links_relatively(path):
+    def entry(name, verdict, delta):
+        change = {"metric": "map", "delta": delta, "ci_low": delta - 0.01, "ci_high": delta + 0.01}
+        link = path.parent / name / "report.html" if verdict != "block" else None
+        return OverviewEntry(candidate=name, verdict=verdict, changes=[change], report=link)
+
+    entries = [
+        OverviewEntry(candidate="broken", verdict="invalid", reasons=["No labels."]),
+        entry("good", "ship", 0.02),
+        entry("blocked", "block", 0.3),
+        entry("same", "inconclusive", 0.1),
+        entry("best #1", "ship", 0.05),
+    ]
+    report.write_overview(path, entries)
+    page = read(path)
+    assert "2 candidates may ship" in page.text
+    assert re.findall(r"\b\d\. (\w+)", page.text) == ["best", "good", "same", "blocked", "broken"]
+    assert page.links == ["best%20%231/report.html", "good/report.html", "same/report.html"]
+
+
+@pytest.mark.parametrize("name", ["comparison", "decision"])
+def test_previews_hold_a_small_chart_and_a_table(awkward, name):
+    preview = report.preview_markdown(getattr(awkward, name))
+    picture = ElementTree.fromstring(base64.b64decode(re.search(r"base64,(.*?)\)", preview)[1]))
+    assert len(picture.findall("{*}circle")) == 1 + len(scenes.AWKWARD)
+    assert any("kind=a|b" in text.text for text in picture.findall("{*}text"))
+    assert Page(MARKDOWN.render(preview)).tags.count("tr") == 2 + len(scenes.AWKWARD)
+    assert len(preview) < 20_000
