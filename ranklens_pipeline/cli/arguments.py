@@ -15,6 +15,7 @@ __all__ = [
     "add_qrels",
     "add_queries",
     "cuts",
+    "id_names",
     "load_qrels",
     "load_queries",
     "load_ranker",
@@ -83,8 +84,8 @@ def cuts(arguments: argparse.Namespace) -> tuple[Cut, ...]:
 def load_qrels(arguments: argparse.Namespace, source: Any = None) -> inputs.Qrels:
     return inputs.qrels(
         arguments.qrels if source is None else source,
-        query=_id_names(arguments, "query"),
-        doc=_id_names(arguments, "doc"),
+        query=id_names(arguments, "query"),
+        doc=id_names(arguments, "doc"),
         relevance=arguments.relevance_column,
         strict=arguments.strict,
     )
@@ -95,8 +96,8 @@ def load_ranker(
 ) -> tuple[inputs.Run, ...]:
     return inputs.ranker(
         source,
-        query=_id_names(arguments, "query"),
-        doc=_id_names(arguments, "doc"),
+        query=id_names(arguments, "query"),
+        doc=id_names(arguments, "doc"),
         score=arguments.score_column,
         rank=arguments.rank_column,
         list_id=arguments.list_column,
@@ -111,13 +112,13 @@ def load_queries(arguments: argparse.Namespace) -> inputs.Queries | None:
         return None
     return inputs.queries(
         arguments.queries,
-        query=_id_names(arguments, "query"),
+        query=id_names(arguments, "query"),
         text=arguments.text_column,
         weight=arguments.weight_column,
     )
 
 
-def _id_names(arguments: argparse.Namespace, role: str) -> tuple[str, str] | None:
+def id_names(arguments: argparse.Namespace, role: str) -> tuple[str, str] | None:
     """One flag serves every file, so a file that has the default name needs no other."""
     given = getattr(arguments, f"{role}_column")
     return None if given is None else (given, USUAL_NAMES[role][0])

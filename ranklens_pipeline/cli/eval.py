@@ -1,31 +1,17 @@
 """`ranklens eval`: score a run against labels, or against another run."""
 
 import argparse
-import re
 import sys
-from collections.abc import Iterator
-
-import pyarrow as pa
 
 from ranklens_pipeline import metrics
 from ranklens_pipeline.cli import arguments as shared
 from ranklens_pipeline.cli import output
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.inputs.arrays import strings, table_of
+from ranklens_pipeline.metrics import export
 from ranklens_pipeline.metrics.names import spelling
 from ranklens_pipeline.results import Result
 
 DEFAULT_METRICS = ("ndcg@10", "map", "mrr", "recall@100", "judged@10")
-_TREC_NAMES = {
-    r"(ndcg|map)@(\d+)": r"\1_cut_\2",
-    r"precision@(\d+)": r"P_\1",
-    r"(recall|success)@(\d+)": r"\1_\2",
-    "mrr": "recip_rank",
-    "rprec": "Rprec",
-    "precision": "set_P",
-    "recall": "set_recall",
-    "f1": "set_F",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,14 +52,19 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.missing == "skip":
         per_query = per_query.filter(per_query["answered"])
     if arguments.format == "trec":
-        sys.stdout.writelines(_trec_lines(result, per_query if arguments.per_query else None))
-        for note in result.notes:
-            output.say(note)
-    elif arguments.per_query:
-        rows = Result(table=_long(per_query), counts=result.counts, notes=result.notes)
-        output.print_result(rows, arguments.format)
+        text = export.trec_lines(result.rows, per_query if arguments.per_query else None)
+    elif arguments.per_query and arguments.format == "csv":
+        text = export.per_query_csv(per_query)
+    elif arguments.per_query and arguments.format == "json":
+        text = export.per_query_json(per_query, result.counts)
     else:
-        output.print_result(result, arguments.format)
+        table = export.per_query_rows(per_query) if arguments.per_query else result.table
+        rows = Result(table=table, counts=result.counts, notes=result.notes)
+        output.print_result(rows, arguments.format)
+        return 0
+    sys.stdout.writelines(text)
+    for note in result.notes:
+        output.say(note)
     return 0
 
 
@@ -106,34 +97,3 @@ def _overlap(arguments: argparse.Namespace) -> metrics.Overlap:
     if len(runs) != 2:
         raise UsageError("rbo compares two runs. Give one file to --run and one to --reference.")
     return metrics.rbo(*runs, depth=depth, **parameters)
-
-
-def _long(per_query: pa.Table) -> pa.Table:
-    """Return a row for each metric and query."""
-    return pa.concat_tables(
-        table_of(
-            {
-                "metric": pa.repeat(strings([name])[0], len(per_query)),
-                "query_id": per_query["query_id"],
-                "value": per_query[name],
-            }
-        )
-        for name in per_query.column_names[2:]
-    )
-
-
-def _trec_lines(result: Result, per_query: pa.Table | None) -> Iterator[str]:
-    names = {row["metric"]: _trec_name(row["metric"]) for row in result.rows}
-    for row in [] if per_query is None else per_query.to_pylist():
-        query = re.sub(r"\s", " ", row["query_id"])
-        yield from (f"{name:<22}\t{query}\t{row[metric]:.4f}\n" for metric, name in names.items())
-    for row in result.rows:
-        value = float("nan") if row["value"] is None else row["value"]
-        yield f"{names[row['metric']]:<22}\tall\t{value:.4f}\n"
-
-
-def _trec_name(metric: str) -> str:
-    for ours, theirs in _TREC_NAMES.items():
-        if match := re.fullmatch(ours, metric):
-            return match.expand(theirs)
-    return metric

@@ -53,6 +53,15 @@ def strings(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
 
 
+def text_buffers(text: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """Return where each cell of a string array starts and the last ends, and all their bytes."""
+    _, offsets, data = text.buffers()
+    if len(text) == 0 or data is None:
+        return np.zeros(len(text) + 1, np.int32), np.zeros(0, np.uint8)
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return bounds - bounds[0], np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]]
+
+
 def table_of(columns: dict[str, Any]) -> pa.Table:
     """Return a table of Arrow and NumPy columns."""
     arrays = [from_numpy(c) if isinstance(c, np.ndarray) else c for c in columns.values()]

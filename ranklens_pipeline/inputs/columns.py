@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError, did_you_mean
-from ranklens_pipeline.inputs.arrays import Floats, Mask, contiguous, from_numpy, strings, to_numpy
+from ranklens_pipeline.inputs.arrays import (
+    Floats,
+    Mask,
+    contiguous,
+    from_numpy,
+    strings,
+    text_buffers,
+    to_numpy,
+)
 
 Names = str | Sequence[str] | None
 """A column's name, or names to try in turn; None stands for the usual ones."""
@@ -69,15 +78,33 @@ def excerpt(value: object) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
+def sample_of(ids: pa.Array | pa.ChunkedArray) -> str:
+    """Return the first few distinct ids, for a message."""
+    return ", ".join(map(excerpt, pc.unique(ids[:10_000])[:3].to_pylist()))
+
+
+def cell_text(cell: Any) -> str | None:
+    """Return a Python value as a file would spell it."""
+    if isinstance(cell, float | np.floating):
+        if np.isnan(cell):
+            return None
+        return str(int(cell)) if float(cell).is_integer() and abs(cell) < 2**53 else str(cell)
+    return None if cell is None else str(cell)
+
+
 def as_ids(array: pa.Array | pa.ChunkedArray, *, where: str = "a column") -> pa.Array:
     """Return cells as trimmed text, null where blank. A typed `7.0` becomes `7`."""
     array = _decoded(array)
     if pa.types.is_floating(array.type):
         return _ids_from_floats(array, where)
+    if isinstance(array.type, pa.UuidType):
+        array = strings([str(uuid or "") for uuid in array.to_pylist()])
     try:
         text = array.cast(pa.string())
     except pa.ArrowException:
-        raise DataError(f"{where} holds {array.type}. Give one id or text in each row.") from None
+        text = None
+    if text is None or pa.types.is_nested(array.type):
+        raise DataError(f"{where} holds {array.type}. Give one id or text in each row.")
     text = _trimmed(text)
     lengths = pc.binary_length(text)
     if pc.min(lengths).as_py() == 0:
@@ -136,12 +163,8 @@ def _viewless(array: pa.Array) -> pa.Array:
 
 
 def _trimmed(text: pa.Array) -> pa.Array:
-    _, offsets, data = text.buffers()
-    if len(text) == 0 or data is None:
-        return text
-    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
     # As signed bytes, blanks and everything outside ASCII lie at or below a space.
-    lowest = np.frombuffer(data, np.int8)[bounds[0] : bounds[-1]].min(initial=127)
+    lowest = text_buffers(text)[1].view(np.int8).min(initial=127)
     return text if lowest > ord(" ") else pc.utf8_trim_whitespace(text)
 
 

@@ -1,4 +1,4 @@
-"""Gathering rows into lists, and lists into blocks small enough to stay in the processor's cache."""
+"""Gathering rows into lists, and lists into blocks that stay in the processor's cache."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ranklens_pipeline.inputs.arrays import (
     Indices,
@@ -16,10 +17,12 @@ from ranklens_pipeline.inputs.arrays import (
     offsets_of,
     ranges,
     stable_order,
+    text_buffers,
     to_numpy,
 )
 
-BLOCK_ROWS = 1 << 15
+BLOCK_ROWS = 1 << 16
+_MIX = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ def group_rows(table: pa.Table, columns: Sequence[str]) -> Groups:
     """Group by some columns, comparing neighbours first, so that few keys need hashing."""
     keys = table.select(columns)
     starts = stretch_starts(keys)
+    # In a shuffled table nearly every row starts a stretch, and stretches only add work.
+    if 2 * len(starts) > table.num_rows:
+        codes = key_codes(keys)
+        order = None if (codes[1:] >= codes[:-1]).all() else stable_order(codes)
+        return Groups(distinct_rows(keys, codes), offsets_of(np.bincount(codes)), order)
     lengths = np.diff(starts, append=table.num_rows)
     heads = keys.take(from_numpy(starts))
     codes = key_codes(heads)
@@ -48,7 +56,7 @@ def group_rows(table: pa.Table, columns: Sequence[str]) -> Groups:
         return Groups(heads, offsets_of(lengths), None)
     stretches = stable_order(codes)
     return Groups(
-        heads.take(from_numpy(first_rows(codes))),
+        distinct_rows(heads, codes),
         offsets_of(np.bincount(codes, lengths).astype(np.int64)),
         ranges(starts[stretches], lengths[stretches]),
     )
@@ -82,7 +90,14 @@ def value_codes(values: pa.Array | pa.ChunkedArray) -> Indices:
 
 def first_rows(codes: Indices) -> Indices:
     """Return the row in which each code first appears."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    highest = np.maximum.accumulate(codes)
+    return np.searchsorted(highest, np.arange(highest.max(initial=-1) + 1))
+
+
+def distinct_rows(keys: pa.Table, codes: Indices) -> pa.Table:
+    """Return the first row with each code."""
+    rows = first_rows(codes)
+    return keys[: rows.max(initial=0) + 1].take(from_numpy(rows))
 
 
 def positions_in(values: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> Indices:
@@ -100,11 +115,16 @@ def spans(sizes: Indices) -> Iterator[slice]:
 
 def equal_pairs(owner: Indices, doc_ids: pa.Array | pa.ChunkedArray) -> tuple[Indices, Indices]:
     """Return (earlier, later): each row whose list and document came before, with the last such."""
-    keys = owner * len(owner) + value_codes(doc_ids)
-    order = stable_order(keys)
-    keys = keys[order]
-    repeats = np.flatnonzero(keys[1:] == keys[:-1])
-    return order[repeats], order[repeats + 1]
+    doc_ids = contiguous(doc_ids)
+    # Most rows are alone in their list even by a crude hash, and need no exact comparison.
+    hashes = _last_bytes(doc_ids) * _MIX[0] + owner.view(np.uint64) * _MIX[1]
+    hashes >>= np.uint64(len(owner).bit_length() + 1)
+    is_suspect = np.zeros(len(owner), np.bool_)
+    is_suspect[np.concatenate(_equal_keys(hashes.view(np.int64)))] = True
+    rows = np.flatnonzero(is_suspect)
+    codes = value_codes(doc_ids.take(from_numpy(rows)))
+    earlier, later = _equal_keys(owner[rows] * len(rows) + codes)
+    return rows[earlier], rows[later]
 
 
 def first_equal_rows(earlier: Indices, later: Indices, n_rows: int) -> Indices:
@@ -114,3 +134,19 @@ def first_equal_rows(earlier: Indices, later: Indices, n_rows: int) -> Indices:
     while (first[first] != first).any():
         first = first[first]
     return first
+
+
+def _equal_keys(keys: Indices) -> tuple[Indices, Indices]:
+    order = stable_order(keys)
+    keys = keys[order]
+    repeats = np.flatnonzero(keys[1:] == keys[:-1])
+    return order[repeats], order[repeats + 1]
+
+
+def _last_bytes(ids: pa.Array) -> NDArray[np.uint64]:
+    """Return the last eight bytes of each id as a number. Ids mostly differ at their ends."""
+    bounds, text = text_buffers(ids)
+    padded = np.concatenate([np.zeros(8, np.uint8), text])
+    ending_at = np.ndarray(len(text) + 1, "<u8", padded, strides=(1,))
+    foreign_bits = 8 * np.maximum(8 - np.diff(bounds), 0)
+    return ending_at[bounds[1:]] >> foreign_bits.astype(np.uint64)

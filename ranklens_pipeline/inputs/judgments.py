@@ -126,7 +126,7 @@ def holds_sources(source: Any) -> bool:
         return False
     first = source[0]
     if isinstance(first, dict):
-        return not any(isinstance(value, str | int | float) for value in first.values())
+        return not any(np.isscalar(value) for value in first.values())
     return not isinstance(first, list | tuple)
 
 
@@ -174,6 +174,11 @@ def _reader(raw: RawTable, query: Names, doc: Names, relevance: Names) -> Reader
     if raw.has_header:
         query_column, doc_column = raw.require("query", query), raw.require("doc", doc)
         raters = _quepid_raters(raw, relevance) or [raw.require("relevance", relevance)]
+        if relevance is None and raters[0].lower() == "score" and find_column(raw.columns, "rank"):
+            raise DataError(
+                f"{raw.name} has scores and ranks, as a run does. If these are labels, name the "
+                "grades with --relevance-column, or with `relevance` in YAML or Python."
+            )
     elif len(raw.columns) in (3, 4):
         query_column, doc_column = raw.numbered(query, "1"), raw.numbered(doc, raw.columns[-2])
         raters = [raw.numbered(relevance, raw.columns[-1])]

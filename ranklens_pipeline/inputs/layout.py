@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs.columns import find_column
@@ -15,6 +16,7 @@ HEAD_BYTES = 1 << 20
 """The header and the first row must end within this many bytes."""
 SAMPLE_LINES = 100
 SEPARATORS = ("\t", ",", ";", "|")
+_NUMBER = re.compile(r"\s*[+-]?(\d+[.,]|[.,])?\d+([eE][+-]?\d+)?\s*")
 
 Expected = Iterable[str | Sequence[str]]
 """Columns that a header should hold, each as a name or as its possible names."""
@@ -50,10 +52,10 @@ def layout_of(head: bytes, name: str, expected: Expected = ()) -> Layout:
         problem = "is empty" if len(head) < HEAD_BYTES else f"has no row in {HEAD_BYTES:,} bytes"
         raise DataError(f"{name} {problem}. Check the export that wrote it.")
     if any("\0" in line for line in lines.values()):
-        raise DataError(f"{name}: this is not UTF-8 text. Save it as UTF-8.")
+        raise DataError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
 
-    wanted = [(names,) if isinstance(names, str) else names for names in expected]
-    separator, first, has_header = _named_header(lines, wanted) or _likely_start(lines, name)
+    wanted = as_wanted(expected)
+    separator, first, has_header = _named_header(lines, wanted) or _likely_start(lines)
     if has_header:
         columns = header_names(split(lines[first], separator))
     else:
@@ -66,6 +68,11 @@ def layout_of(head: bytes, name: str, expected: Expected = ()) -> Layout:
         skip_lines=first,
         data_start=start + sum(map(len, raw_lines[: first + has_header])),
     )
+
+
+def as_wanted(expected: Expected) -> list[Sequence[str]]:
+    """Return the possible names of each expected column."""
+    return [(names,) if isinstance(names, str) else names for names in expected]
 
 
 def split(line: str, separator: str | None) -> list[str]:
@@ -117,36 +124,39 @@ def _without_comments(lines: dict[int, str]) -> dict[int, str]:
 def _named_header(
     lines: dict[int, str], wanted: Sequence[Sequence[str]]
 ) -> tuple[str | None, int, bool] | None:
-    """Find the first line that names every wanted column and is as wide as the rows below it."""
+    """Find the first line that names every wanted column."""
     if not wanted:
         return None
-    # A cheap test spares splitting each line five ways.
-    letters = [re.sub(r"[\W_]", "", name).casefold() for name in wanted[0]]
-    for number, line in _without_comments(lines).items():
-        folded = re.sub(r"[\W_]", "", line).casefold()
-        if not any(name in folded for name in letters):
+    for number, line in lines.items():
+        # A cheap test spares splitting each line five ways.
+        if not any(_letters(name) in _letters(line) for name in wanted[0]):
             continue
-        below = [text for later, text in lines.items() if later > number] or [line]
+        below = [text for n, text in _without_comments(lines).items() if n > number] or [line]
         for separator in (*SEPARATORS, None):
             cells = split(line, separator)
             if count_named(cells, wanted) < len(wanted):
                 continue
-            if len(cells) == 1:
-                if _separator(below) is None:
-                    return ",", number, True
-            elif separator or (
-                _separator(below) in (None, "\t") and _is_even([line, *below], None)
-            ):
+            if len(cells) == 1 and _separator(below) is None:
+                return ",", number, True
+            if len(cells) > 1 and _heads(line, below, separator):
                 return separator, number, True
     return None
 
 
-def _likely_start(lines: dict[int, str], name: str) -> tuple[str | None, int, bool]:
+def _heads(line: str, below: Sequence[str], separator: str | None) -> bool:
+    """Tell a header from a title or a comment that happens to hold the wanted words."""
+    is_even = _usual_width(below, separator) == len(split(line, separator))
+    if separator is None:
+        return is_even and _separator(below) in (None, "\t")
+    return is_even or not line.lstrip().startswith("#")
+
+
+def _likely_start(lines: dict[int, str]) -> tuple[str | None, int, bool]:
     lines = _without_comments(lines)
     separator = _separator(list(lines.values()))
     rows = {number: split(line, separator) for number, line in lines.items()}
     first = first_full_row(rows)
-    if separator and not any(map(_is_number, rows[first])):
+    if separator and not _is_data(rows[first]):
         return separator, first, True
     if separator is None and all(len(row) == 1 for row in rows.values()):
         return ",", first, True
@@ -179,9 +189,12 @@ def _evenness(lines: Sequence[str], separator: str | None) -> float:
     return max((count for width, count in widths.items() if width > 1), default=0) / len(lines)
 
 
-def _is_even(lines: Sequence[str], separator: str | None) -> bool:
-    return _usual_width(lines, separator) == len(split(lines[0], separator))
+def _is_data(cells: Sequence[str]) -> bool:
+    """A row of data holds a number, or is an id with digits and a text, as topics are."""
+    is_topic = len(cells) == 2 and re.search(r"\d", cells[0]) and " " in cells[1].strip()
+    return bool(is_topic) or any(map(_NUMBER.fullmatch, cells))
 
 
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"\s*[+-]?\d*[.,]?\d+([eE][+-]?\d+)?\s*", cell))
+@lru_cache(maxsize=32)
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()

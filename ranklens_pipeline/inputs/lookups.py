@@ -6,15 +6,30 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs.arrays import from_numpy
-from ranklens_pipeline.inputs.columns import Names, excerpt, find_column, names_for
-from ranklens_pipeline.inputs.grouping import first_rows, key_codes, value_codes
+from ranklens_pipeline.inputs.arrays import Indices, from_numpy, strings
+from ranklens_pipeline.inputs.columns import (
+    Names,
+    excerpt,
+    find_column,
+    names_for,
+    require_column,
+    sample_of,
+)
+from ranklens_pipeline.inputs.grouping import (
+    distinct_rows,
+    first_rows,
+    key_codes,
+    positions_in,
+    value_codes,
+)
 from ranklens_pipeline.inputs.layout import is_unnamed
 from ranklens_pipeline.inputs.raw import RawTable
 from ranklens_pipeline.inputs.rows import Cells, Reader, no_rows, place_of_repeat
 from ranklens_pipeline.inputs.tables import open_tables
+from ranklens_pipeline.segments import MISSING
 
 _QUERY_COLUMNS = ("query_id", "text", "weight")
 
@@ -29,6 +44,23 @@ class Queries:
     def segment_columns(self) -> tuple[str, ...]:
         return tuple(name for name in self.table.column_names if name not in _QUERY_COLUMNS)
 
+    def rows_of(self, query_ids: pa.Array | pa.ChunkedArray) -> Indices:
+        """Return each query's row in the table, or -1. It must have some of them."""
+        rows = positions_in(query_ids, self.table["query_id"])
+        if len(rows) and rows.max() < 0:
+            raise DataError(
+                "The queries table describes none of the judged queries. It has ids such as "
+                f"{sample_of(self.table['query_id'])}, and the labels {sample_of(query_ids)}. "
+                "Use the same ids in both."
+            )
+        return rows
+
+    def values_of(self, column: str, query_ids: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """Return each query's value in a segment column; `(none)` if the table lacks the query."""
+        found = require_column(self.segment_columns, column, where="The queries table")
+        values = pa.concat_arrays([strings([MISSING]), *self.table[found].chunks])
+        return values.take(from_numpy(self.rows_of(query_ids) + 1))
+
     def __repr__(self) -> str:
         return f"Queries({self.table.num_rows:,} queries: {', '.join(self.table.column_names)})"
 
@@ -41,6 +73,9 @@ def queries(
         return source
     tables = open_tables(source, [_id_names("query", query)], name="queries")
     table = _unique_rows([_query_reader(raw, query, text, weight) for raw in tables], "query_id")
+    for index, name in enumerate(table.column_names):
+        if name not in _QUERY_COLUMNS:
+            table = table.set_column(index, name, _one_spelling(table[name]))
     return Queries(table=table)
 
 
@@ -48,6 +83,22 @@ def documents(source: Any, *, doc: Names = None, title: Names = None) -> pa.Tabl
     """Read a table of documents, and return its doc_id and title."""
     tables = open_tables(source, [_id_names("doc", doc)], name="documents")
     return _unique_rows([_document_reader(raw, doc, title) for raw in tables], "doc_id")
+
+
+def _one_spelling(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Give values that differ only in case or Unicode form their commonest spelling.
+
+    Left apart, a hand-typed `Mobile` would slip out of a protected segment.
+    """
+    spellings = value_codes(values)
+    examples = first_rows(spellings)
+    distinct = values.take(from_numpy(examples))
+    words = value_codes(pc.utf8_lower(pc.utf8_normalize(distinct, "NFKD")))
+    if words.max() + 1 == len(words):
+        return values
+    commonest_first = np.argsort(-np.bincount(spellings), kind="stable")
+    chosen = commonest_first[np.unique(words[commonest_first], return_index=True)[1]]
+    return values.take(from_numpy(examples[chosen][words][spellings]))
 
 
 def _id_names(role: str, given: Names) -> tuple[str, ...]:
@@ -110,7 +161,7 @@ def _unique_rows(readers: Sequence[Reader], key: str) -> pa.Table:
     table = pa.concat_tables(table.select(tables[0].column_names) for table in tables)
     if value_codes(table[key]).max() + 1 == table.num_rows:
         return table
-    table = table.take(from_numpy(first_rows(key_codes(table))))
+    table = distinct_rows(table, key_codes(table))
     repeats = np.flatnonzero(value_codes(table[key]) != np.arange(table.num_rows))
     if len(repeats):
         repeated = table[key][int(repeats[0])].as_py()

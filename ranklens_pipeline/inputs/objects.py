@@ -1,8 +1,8 @@
 """Reading what Python holds: frames, dicts and records, and the JSON that spells them."""
 
 import codecs
+import io
 import json
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
@@ -13,13 +13,15 @@ import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.inputs.arrays import from_numpy, offsets_of, owners, table_of
-from ranklens_pipeline.inputs.columns import excerpt
+from ranklens_pipeline.inputs.columns import cell_text, excerpt
 from ranklens_pipeline.inputs.layout import count_named
 from ranklens_pipeline.inputs.raw import MemoryTable, Piece, RawTable, slices
 
 Wanted = Sequence[Sequence[str]]
 
-MAX_RECORD_KEYS = 10_000
+MAX_ABSENT_KEYS = 50
+"""For each key that records have, this many may be absent before they are no table."""
+_JSON_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
 class PandasTable(RawTable):
@@ -62,23 +64,16 @@ def json_table(data: bytes, name: str, wanted: Wanted) -> RawTable:
         return object_table(_load(data, name), name, wanted)
 
     def numbered_lines() -> Iterator[tuple[int, bytes]]:
-        return ((n, line) for n, line in enumerate(data.splitlines(), 1) if line.strip())
+        return ((n, line) for n, line in enumerate(io.BytesIO(data), 1) if line.strip())
 
-    table = _regular_json_lines(data)
+    table = _regular_json_lines(
+        data, [_load(line, name, n) for n, line in islice(numbered_lines(), 100)]
+    )
     if table is None:
         table = _from_records([_load(line, name, n) for n, line in numbered_lines()], name)
     return MemoryTable(
         table, name, place=lambda row: f"line {max(islice(numbered_lines(), row + 1))[0]}"
     )
-
-
-def cell_text(cell: Any) -> str | None:
-    """Return a Python value as a file would spell it."""
-    if isinstance(cell, float | np.floating):
-        if math.isnan(cell):
-            return None
-        return str(int(cell)) if float(cell).is_integer() and abs(cell) < 2**53 else str(cell)
-    return None if cell is None else str(cell)
 
 
 def _array(cells: Any) -> pa.Array:
@@ -118,8 +113,8 @@ def _from_records(records: Sequence[Any], name: str) -> pa.Table:
                 'Give each row as {"query_id": ..., "doc_id": ...}.'
             )
     columns = dict.fromkeys(chain.from_iterable(records))
-    if len(columns) > MAX_RECORD_KEYS:
-        raise DataError(f"{name} has over {MAX_RECORD_KEYS:,} keys. Use the same in each row.")
+    if len(columns) * len(records) > (MAX_ABSENT_KEYS + 1) * sum(map(len, records)):
+        raise DataError(f"The rows of {name} share few keys. Use the same in each.")
     return _from_columns({key: [record.get(key) for record in records] for key in columns}, name)
 
 
@@ -161,23 +156,23 @@ def _is_json_lines(data: bytes) -> bool:
     return b"{" not in first[1:] and b"[" not in first and first.strip() != b"{}"
 
 
-def _regular_json_lines(data: bytes) -> pa.Table | None:
-    """Return the rows if each key keeps one type, and no text was taken for a time."""
+def _regular_json_lines(data: bytes, sample: list[Any]) -> pa.Table | None:
+    """Return the rows if all are flat, with the keys and types of the first few."""
     import pyarrow.json
 
-    # Arrow's reader recurses without a limit, so deep lines are left to Python's, which has one.
-    openings = np.frombuffer(data, np.uint8)
-    line_of_opening = np.searchsorted(
-        np.flatnonzero(openings == ord("\n")), np.flatnonzero((openings | 0x20) == ord("{"))
-    )
-    if np.bincount(line_of_opening).max() > 100 or data.count(b"{") != data.count(b"}"):
-        return None
+    types: dict[str, Any] = {}
+    for record in sample:
+        for key, value in record.items() if isinstance(record, dict) else ():
+            if value is not None and types.get(key) != pa.float64():
+                types[key] = _JSON_TYPES.get(type(value), pa.null())
+    # Left to infer types, Arrow takes some ids for times, and follows nesting without a limit.
+    options = pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior="error")
     try:
-        table = pyarrow.json.read_json(pa.BufferReader(data))
+        table = pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
         table.validate(full=True)
     except pa.ArrowException:
         return None
-    return None if any(map(pa.types.is_timestamp, table.schema.types)) else table
+    return table
 
 
 def _load(data: bytes, name: str, first_line: int = 1) -> Any:

@@ -1,5 +1,6 @@
 """Runs: the documents that a ranker returned for each query, with their scores."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -160,8 +161,8 @@ def run(
     tables = open_tables(source, expected, name=name or "run")
     readers = [run_reader(raw, columns) for raw in tables]
     if name is None:
-        is_one_path = sources.is_paths(source) and not isinstance(source, list | tuple)
-        name = sources.stem(sources.shown(str(source)) if is_one_path else tables[0].name)
+        is_named_whole = isinstance(source, str | os.PathLike) and "*" not in str(source)
+        name = sources.stem(sources.shown(str(source)) if is_named_whole else tables[0].name)
     opened = Run(name, readers, strict=strict)
     return opened if lazy else opened.load()
 

@@ -14,6 +14,9 @@ from ranklens_pipeline.errors import ConfigError, DataError
 
 PathLike = str | os.PathLike[str]
 
+MAX_WHOLE_BYTES = 1 << 30
+"""The most text that a format which cannot be read in chunks may hold, once decompressed."""
+
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _FORMAT_SUFFIX = re.compile(
     r"\.(trec|run|res|qrels?|txt|[ct]sv|tab|(nd)?json|jsonl|parquet|pq|feather|arrow|xlsx?|ods"
@@ -113,6 +116,19 @@ class File:
         return pa.OSFile(self.path)
 
 
+def whole(chunks: Iterable[bytes | bytearray], name: str) -> bytearray:
+    """Join chunks of a file, up to the limit on its size."""
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk
+        if len(data) > MAX_WHOLE_BYTES:
+            raise DataError(
+                f"{name} must be read whole, and holds over {MAX_WHOLE_BYTES:,} bytes. "
+                "Save it as Parquet, or split it into several files."
+            )
+    return data
+
+
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Report whatever stops a file from being read as a `DataError` that names the file."""
@@ -120,6 +136,8 @@ def reading(name: str) -> Iterator[None]:
         yield
     except UnicodeError:
         raise DataError(f"{shown(name)}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except MemoryError:
+        raise DataError(f"{shown(name)} does not fit in memory. Save it as Parquet.") from None
     except (OSError, pa.ArrowException) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise DataError(

@@ -1,29 +1,26 @@
 """Opening any source as a table. A file's content decides its format, not its name."""
 
 import codecs
-import io
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
-from ranklens_pipeline.errors import DataError, import_optional
+from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import sources
 from ranklens_pipeline.inputs.arrays import from_numpy, strings, to_numpy
 from ranklens_pipeline.inputs.columns import as_ids
 from ranklens_pipeline.inputs.layout import (
     HEAD_BYTES,
-    SAMPLE_LINES,
     Expected,
-    count_named,
-    first_full_row,
-    header_names,
+    as_wanted,
     layout_of,
 )
 from ranklens_pipeline.inputs.parallel import parallel_map
 from ranklens_pipeline.inputs.raw import MISSHAPEN, PIECE_ROWS, MemoryTable, Piece, RawTable
-from ranklens_pipeline.inputs.sources import File, reading, shown
+from ranklens_pipeline.inputs.sources import File, reading, shown, whole
 from ranklens_pipeline.inputs.text_files import BlankSeparatedTable, DelimitedTable, TextTable
 
 MISSHAPEN_ROW = (
@@ -55,7 +52,7 @@ class ParquetTable(RawTable):
 
 def open_tables(source: Any, expected: Expected = (), *, name: str = "the table") -> list[RawTable]:
     """Open each file of a source, or the frame that it is. `name` stands for a frame in errors."""
-    wanted = [(names,) if isinstance(names, str) else names for names in expected]
+    wanted = as_wanted(expected)
     if sources.is_paths(source):
         return [_open_file(path, wanted) for path in sources.expand(source)]
 
@@ -70,9 +67,12 @@ def read_table(source: Any, *, expected: Expected = ()) -> pa.Table:
 
     `expected` names columns that the header holds, which tells it from a title above it.
     """
-    tables = [_read_whole(raw) for raw in open_tables(source, expected)]
-    with reading(f"{source}" if sources.is_paths(source) else "the table"):
+    raws = open_tables(source, expected)
+    tables = list(map(_read_whole, raws))
+    try:
         return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise DataError(f"The files beside {raws[0].name} have other types: {error}.") from None
 
 
 def _read_whole(raw: RawTable) -> pa.Table:
@@ -111,12 +111,13 @@ def _open_file(path: str, wanted: Sequence[Sequence[str]]) -> RawTable:
                 table = opener(pa.BufferReader(head + stream.read())).read_all()
                 table.validate(full=True)
                 return MemoryTable(table, name)
-            if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                return Sheet(head + stream.read(), name, wanted)
+            chunks = chain([head], iter(partial(stream.read, HEAD_BYTES), b""))
+            if head.startswith(b"PK\x03\x04"):
+                return Sheet(bytes(whole(chunks, name)), name, wanted)
             if _is_json(head):
                 from ranklens_pipeline.inputs.objects import json_table
 
-                return json_table(head + stream.read(), name, wanted)
+                return json_table(bytes(whole(chunks, name)), name, wanted)
         layout = layout_of(head, name, wanted)
         return (DelimitedTable if layout.separator else BlankSeparatedTable)(file, layout)
 
@@ -133,43 +134,10 @@ def _validated(batch: pa.RecordBatch) -> pa.Table:
 
 
 class Sheet(MemoryTable):
-    """The sheet of a workbook that has the wanted columns, or else its first, as text."""
+    """One sheet of a workbook, whose cells all come as text."""
 
     def __init__(self, data: bytes, name: str, wanted: Sequence[Sequence[str]]) -> None:
-        sheets = {title: rows for title, rows in _sheets(data, name).items() if rows}
-        if not sheets:
-            raise DataError(f"{name} is empty. Check the export that wrote it.")
-        headers = {}
-        for title, rows in sheets.items():
-            for number, row in enumerate(rows[:SAMPLE_LINES]):
-                if wanted and count_named(row, wanted) == len(wanted):
-                    headers.setdefault(title, number)
-        if len(headers) > 1:
-            raise DataError(
-                f"{name} has such a table on several sheets: {', '.join(map(repr, headers))}. "
-                "Save each as a file of its own."
-            )
-        title = next(iter(headers or sheets))
-        rows = sheets[title]
-        header = headers.get(title, first_full_row(dict(enumerate(rows[:SAMPLE_LINES]))))
-        columns = [strings(cells[1:]) for cells in zip(*rows[header:], strict=True)]
-        table = pa.Table.from_arrays(columns, names=list(header_names(rows[header])))
-        super().__init__(table, name, place=lambda row: f"sheet {title!r}, row {header + row + 2}")
+        from ranklens_pipeline.inputs.workbooks import read_sheet
 
-
-def _sheets(data: bytes, name: str) -> dict[str, list[list[str]]]:
-    from ranklens_pipeline.inputs.objects import cell_text
-
-    calamine = import_optional("python_calamine", install="ranklens-pipeline[xlsx]")
-    try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        cells = {
-            title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            for title in book.sheet_names
-        }
-    except calamine.CalamineError as error:
-        raise DataError(f"{name} cannot be read as a workbook: {error}. Save it again.") from None
-    return {
-        title: [[cell_text(cell) or "" for cell in row] for row in rows]
-        for title, rows in cells.items()
-    }
+        table, title, first_row = read_sheet(data, name, wanted)
+        super().__init__(table, name, place=lambda row: f"sheet {title!r}, row {first_row + row}")

@@ -10,7 +10,7 @@ import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,9 @@ from ranklens_pipeline.inputs.arrays import from_numpy, strings, table_of, to_nu
 from ranklens_pipeline.inputs.columns import matches
 from ranklens_pipeline.inputs.layout import Layout
 from ranklens_pipeline.inputs.raw import MISSHAPEN, Piece, RawTable
-from ranklens_pipeline.inputs.sources import File, shown
+from ranklens_pipeline.inputs.sources import File, shown, whole
 
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 24
 TREC_RUN_WIDTH = 6
 
@@ -50,27 +50,32 @@ class TextTable(RawTable):
     def _first_lines(self, lines: Iterable[str]) -> Iterator[int]:
         """Yield the line on which each row starts."""
 
-    def _chunks(self) -> Iterator[bytes]:
+    def _chunks(self) -> Iterator[bytearray]:
         """Yield whole lines."""
         with self.file.open() as stream:
             stream.read(self.layout.data_start)
-            rest = b""
-            while data := stream.read(CHUNK_BYTES):
-                end = (data.rfind(b"\n") + 1) or (data.rfind(b"\r") + 1)
-                if end:
-                    yield b"".join((rest, memoryview(data)[:end]))
-                    rest = b""
-                rest += data[end:]
+            rest = bytearray()
+            while True:
+                chunk = bytearray(len(rest) + CHUNK_BYTES)
+                chunk[: len(rest)] = rest
+                size = len(rest) + stream.readinto(memoryview(chunk)[len(rest) :])
+                if size == len(rest):
+                    break
+                end = (chunk.rfind(b"\n", 0, size) + 1) or (chunk.rfind(b"\r", 0, size) + 1)
+                rest = chunk[end:size]
                 if len(rest) > MAX_LINE_BYTES:
                     raise DataError(
                         f"{self.name} has a line of over {MAX_LINE_BYTES:,} bytes. "
                         "Write one row on each line."
                     )
+                del chunk[end:]
+                if chunk:
+                    yield chunk
             if rest:
                 yield rest
 
     def _parse_regular(
-        self, chunk: bytes, columns: Sequence[str], separator: str, *, quoted: bool = False
+        self, chunk: bytearray, columns: Sequence[str], separator: str, *, quoted: bool = False
     ) -> pa.Table | None:
         """Return the rows if each has as many cells as there are columns."""
         names = [str(index) for index in range(len(self.columns))]
@@ -85,7 +90,9 @@ class TextTable(RawTable):
                     delimiter=separator, quote_char=quoted and '"', newlines_in_values=quoted
                 ),
                 pyarrow.csv.ConvertOptions(
-                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+                    include_columns=wanted,
+                    column_types=dict.fromkeys(wanted, pa.string()),
+                    check_utf8=not chunk.isascii(),
                 ),
             )
         except pa.ArrowInvalid:
@@ -108,7 +115,7 @@ class BlankSeparatedTable(TextTable):
     def _first_lines(self, lines: Iterable[str]) -> Iterator[int]:
         return (n for n, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "#"))
 
-    def _parse(self, chunk: bytes, columns: Sequence[str]) -> pa.Table:
+    def _parse(self, chunk: bytearray, columns: Sequence[str]) -> pa.Table:
         if b"\t" in chunk and b" " in chunk:
             chunk = chunk.replace(b"\t", b" ")
         has_comment = b"#" in chunk and (chunk[:1] == b"#" or b"\n#" in chunk or b"\r#" in chunk)
@@ -119,7 +126,7 @@ class BlankSeparatedTable(TextTable):
             return table
         return self._parse_uneven(chunk, columns)
 
-    def _parse_uneven(self, chunk: bytes, columns: Sequence[str]) -> pa.Table:
+    def _parse_uneven(self, chunk: bytearray, columns: Sequence[str]) -> pa.Table:
         text = strings([chunk.decode().replace("\r", "\n")])
         lines = pc.ascii_trim_whitespace(pc.split_pattern(text, "\n").flatten())
         is_row = pc.and_not(pc.binary_length(lines).cast(pa.bool_()), pc.starts_with(lines, "#"))
@@ -145,35 +152,37 @@ class DelimitedTable(TextTable):
     def __init__(self, file: File, layout: Layout) -> None:
         super().__init__(file, layout)
         self._separator = layout.separator or ","
-        self._quoting = csv.QUOTE_MINIMAL
+        self._quoting: int = csv.QUOTE_MINIMAL
 
     def pieces(self, columns: Sequence[str]) -> Iterator[Piece]:
         chunks = self._chunks()
         for chunk in chunks:
-            # A quoted cell may hold line ends, so a chunk must not end inside one.
-            if b'"' in chunk and not self._is_well_quoted(chunk):
-                whole = b"".join((chunk, *chunks))
-                yield partial(self._parse, whole, columns, self._is_well_quoted(whole))
-            else:
-                yield partial(self._parse, chunk, columns, True)
+            is_well_quoted = b'"' not in chunk or self._is_well_quoted(chunk)
+            if not is_well_quoted:
+                # The chunk may end inside a quoted cell that holds line ends.
+                chunk = whole(chain([chunk], chunks), self.name)
+                is_well_quoted = self._is_well_quoted(chunk)
+            if not is_well_quoted and self._separator == "\t":
+                # Most programs that write tabs never quote, so their quotes are part of the text.
+                self._quoting = csv.QUOTE_NONE
+            yield partial(self._parse, chunk, columns, is_well_quoted)
 
-    def _is_well_quoted(self, chunk: bytes) -> bool:
+    def _is_well_quoted(self, chunk: bytearray) -> bool:
         separator = f"\\x{ord(self._separator):02x}"
         cell = rf'("([^"]|"")*"| *([^ "\r\n{separator}][^\r\n{separator}]*)?)'
         bounds = pa.py_buffer(np.array([0, len(chunk)], np.int64))
         text = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, pa.py_buffer(chunk)])
         return bool(matches(text, rf"\A{cell}([\r\n{separator}]{cell})*\z")[0])
 
-    def _parse(self, chunk: bytes, columns: Sequence[str], is_well_quoted: bool) -> pa.Table:
-        if not is_well_quoted and self._separator == "\t":
-            # Most programs that write tabs never quote, so their quotes are part of the text.
-            self._quoting = csv.QUOTE_NONE
+    def _parse(self, chunk: bytearray, columns: Sequence[str], is_well_quoted: bool) -> pa.Table:
         if is_well_quoted:
             table = self._parse_regular(chunk, columns, self._separator, quoted=b'"' in chunk)
             if table is not None:
                 return table
+        lines = io.StringIO(chunk.decode(), newline="")
+        quoting = csv.QUOTE_MINIMAL if is_well_quoted else self._quoting
         try:
-            rows = [row for row in self._reader(io.StringIO(chunk.decode(), newline="")) if row]
+            rows = list(filter(None, self._reader(lines, quoting)))
         except csv.Error as error:
             raise DataError(
                 f"{self.place(sys.maxsize - 1)}: the row cannot be split ({error}). "
@@ -188,18 +197,18 @@ class DelimitedTable(TextTable):
         }
         return table_of({**table, MISSHAPEN: np.array(misshapen, np.bool_)})
 
-    def _reader(self, lines: Iterable[str]) -> Any:
+    def _reader(self, lines: Iterable[str], quoting: Any) -> Any:
         return csv.reader(
             lines,
             delimiter=self._separator,
-            quoting=self._quoting,
+            quoting=quoting,
             skipinitialspace=True,
             strict=True,
         )
 
     def _first_lines(self, lines: Iterable[str]) -> Iterator[int]:
         """A row that cannot be split is the last."""
-        reader, line = self._reader(lines), 1
+        reader, line = self._reader(lines, self._quoting), 1
         try:
             for row in reader:
                 if row:

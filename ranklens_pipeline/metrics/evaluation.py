@@ -13,8 +13,8 @@ from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import DataError, UsageError, did_you_mean
 from ranklens_pipeline.inputs.arrays import Indices, from_numpy, strings, table_of, to_numpy
 from ranklens_pipeline.inputs.blocks import Block
-from ranklens_pipeline.inputs.columns import excerpt
-from ranklens_pipeline.inputs.grouping import first_rows, key_codes, positions_in
+from ranklens_pipeline.inputs.columns import excerpt, sample_of
+from ranklens_pipeline.inputs.grouping import distinct_rows, key_codes, positions_in
 from ranklens_pipeline.inputs.rows import describe_dropped, total_skipped
 from ranklens_pipeline.metrics.lists import RankedLists
 from ranklens_pipeline.metrics.metric import Metric
@@ -69,10 +69,17 @@ class Evaluation(Result):
         keys = pa.concat_tables([self.per_list.select(names), unlisted])
         codes = key_codes(keys)
         groups, group_of_list = (
-            keys.take(from_numpy(first_rows(codes))),
+            distinct_rows(keys, codes),
             codes[: len(self.per_list)],
         )
         return _means(groups, group_of_list, self.per_list, self.bounds, self.counts["seeds"])
+
+    def rescored(self, per_list: pa.Table) -> "Evaluation":
+        """Return this evaluation with other values for its lists. `table` is left as it is."""
+        judged = self.per_query.select(["query_id"])
+        rows = positions_in(per_list["query_id"], judged["query_id"])
+        per_query = _means(judged, rows, per_list, self.bounds, self.counts["seeds"])
+        return replace(self, per_query=per_query, per_list=per_list)
 
 
 def evaluate(
@@ -106,7 +113,7 @@ def evaluate(
     bounds = {str(metric): metric.bounds for metric in chosen}
     numbers = to_numpy(per_list[_QUERY_NUMBER])
     per_query = _means(labels.index.queries.keys, numbers, per_list, bounds, len(seeds))
-    counts = {
+    counts: dict[str, Any] = {
         "judged_queries": len(per_query),
         "unanswered_queries": int(np.sum(~to_numpy(per_query["answered"]))),
         "unlabelled_queries": len(unlabelled),
@@ -116,6 +123,8 @@ def evaluate(
         "labels": len(labels.table),
         "skipped": dict(total_skipped(*(source.counts for source in (*seeds, labels)))),
     }
+    if queries:
+        counts["undescribed_queries"] = int(np.sum(queries.rows_of(per_query["query_id"]) < 0))
     evaluation = Evaluation(
         table=pa.Table.from_arrays([]),
         counts=counts,
@@ -171,7 +180,7 @@ def _score(
             kind, ours, theirs = "document of a query", samples[0], labels.index.doc_ids
         raise DataError(
             f"The run {run.name} and the labels {labels.name} share no {kind}. The run has "
-            f"{_sample(ours)}; the labels have {_sample(theirs)}. Ids are compared as text: "
+            f"{sample_of(ours)}; the labels have {sample_of(theirs)}. Ids are compared as text: "
             "check that both use the same ones, and that the right columns were read."
         )
     return table
@@ -206,9 +215,10 @@ def _notes(counts: dict[str, Any], missing: str) -> Iterable[str]:
         )
     if counts["unlabelled_queries"]:
         yield f"Queries without labels, left out: {counts['unlabelled_queries']:,}."
+    if n_undescribed := counts.get("undescribed_queries"):
+        yield (
+            f"Judged queries that the queries table lacks, in the segment {MISSING} and without "
+            f"weight: {n_undescribed:,}."
+        )
     if counts["skipped"]:
         yield f"Rows skipped or merged: {describe_dropped(counts['skipped'])}."
-
-
-def _sample(ids: pa.Array | pa.ChunkedArray) -> str:
-    return ", ".join(map(excerpt, pc.unique(ids[:1000])[:3].to_pylist()))

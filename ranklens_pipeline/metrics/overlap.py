@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import DataError, UsageError
-from ranklens_pipeline.inputs.arrays import Floats, Indices, from_numpy, strings, table_of, to_numpy
+from ranklens_pipeline.inputs.arrays import Floats, Indices, strings, table_of, to_numpy
 from ranklens_pipeline.inputs.columns import excerpt
-from ranklens_pipeline.inputs.grouping import equal_pairs, first_rows, key_codes
+from ranklens_pipeline.inputs.grouping import distinct_rows, equal_pairs, key_codes
 from ranklens_pipeline.metrics.names import check_parameter
 from ranklens_pipeline.metrics.ordering import ranked
 from ranklens_pipeline.results import Result
@@ -52,12 +52,12 @@ def rbo(a: Any, b: Any, *, p: float = PERSISTENCE, depth: int | None = None) -> 
     rank = to_numpy(both["rank"])
     values = _extrapolated(owner[in_a], np.maximum(rank[in_a], rank[in_b]), short, long, p)
 
-    lists = both.select(["query_id"]).take(from_numpy(first_rows(owner)))
+    lists = distinct_rows(both.select(["query_id"]), owner)
     query = key_codes(lists)
     name = "rbo" + ("" if p == PERSISTENCE else f"(p={p})") + (f"@{depth}" if depth else "")
     means = np.bincount(query, values) / np.bincount(query)
     answered = np.bincount(query, short) > 0
-    ids = lists["query_id"].take(from_numpy(first_rows(query)))
+    ids = distinct_rows(lists, query)["query_id"]
     n_unanswered = int(np.sum(~answered))
     return Overlap(
         table=table_of(

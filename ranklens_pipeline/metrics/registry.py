@@ -73,6 +73,7 @@ ALIASES = {
     }.items()
     for alias in aliases
 }
+_COLUMNS = ("query_id", "answered", "seed")
 _registered: dict[str, Definition] = {}
 
 
@@ -91,7 +92,7 @@ def register_metric(
     if function is None:
         return partial(register_metric, name=name, bounds=bounds, is_quality=is_quality)
     name = (name or _own_name(function)).lower()
-    if name in BUILT_IN or name in ALIASES or not re.fullmatch(r"[a-z]\w*", name):
+    if name in (*BUILT_IN, *ALIASES, *_COLUMNS) or not re.fullmatch(r"[a-z]\w*", name):
         raise UsageError(f"{name!r} is built in, or not a plain word. Choose another name.")
     if not bounds[0] < bounds[1]:
         raise UsageError(f"The bounds of {name} must be (lowest, highest), not {bounds}.")

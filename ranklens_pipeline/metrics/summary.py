@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs import Queries, find_column, require_column
+from ranklens_pipeline.inputs import Queries, find_column
 from ranklens_pipeline.inputs.arrays import (
     Floats,
     from_numpy,
@@ -19,9 +17,8 @@ from ranklens_pipeline.inputs.arrays import (
     table_of,
     to_numpy,
 )
-from ranklens_pipeline.inputs.columns import excerpt
-from ranklens_pipeline.inputs.grouping import first_rows, key_codes, positions_in
-from ranklens_pipeline.segments import MISSING, OVERALL, Cut, segment_key
+from ranklens_pipeline.inputs.grouping import distinct_rows, key_codes, positions_in
+from ranklens_pipeline.segments import OVERALL, Cut, segment_key
 
 if TYPE_CHECKING:
     from ranklens_pipeline.metrics.evaluation import Evaluation
@@ -47,25 +44,15 @@ def segmented(evaluation: Evaluation, cut: Cut, queries: Queries | None) -> pa.T
     rows = evaluation.by_cut([name for name in cut if not find_column(described, name)])
     for name in cut:
         if queries and name not in rows.column_names:
-            column = queries.table[require_column(described, name, where="The queries table")]
-            values = column.take(pc.index_in(rows["query_id"], queries.table["query_id"]))
-            rows = rows.append_column(name, pc.coalesce(values, strings([MISSING])[0]))
+            rows = rows.append_column(name, queries.values_of(name, rows["query_id"]))
     return rows
 
 
 def _weights(rows: pa.Table, queries: Queries | None) -> Floats | None:
     """A query that the table lacks has no traffic."""
-    if queries is None:
+    if queries is None or "weight" not in queries.table.column_names:
         return None
-    places = positions_in(rows["query_id"], queries.table["query_id"])
-    if len(rows) and places.max() < 0:
-        raise DataError(
-            f"The queries table has none of the judged queries: it has "
-            f"{excerpt(queries.table['query_id'][0].as_py())}, and the labels have "
-            f"{excerpt(rows['query_id'][0].as_py())}. Use the same ids in both."
-        )
-    if "weight" not in queries.table.column_names:
-        return None
+    places = queries.rows_of(rows["query_id"])
     return np.where(places < 0, 0, to_numpy(queries.table["weight"])[places])
 
 
@@ -76,7 +63,7 @@ def _cut_means(
     if cut:
         keys = rows.select(cut)
         codes = key_codes(keys)
-        segments = list(map(segment_key, keys.take(from_numpy(first_rows(codes))).to_pylist()))
+        segments = list(map(segment_key, distinct_rows(keys, codes).to_pylist()))
     order = sorted(range(len(segments)), key=segments.__getitem__)
 
     def means(weights: Floats) -> pa.Array:
