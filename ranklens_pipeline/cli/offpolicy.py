@@ -54,6 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _refuse_idle_flags(arguments)
+    if not 0 <= arguments.seed < 2**31:
+        raise UsageError("--seed must be between 0 and 2147483647.")
     if arguments.show in OF_THE_LOG:
         print_result(_about_the_log(arguments), arguments.format)
         return 0

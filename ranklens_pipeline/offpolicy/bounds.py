@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 
-from ranklens_pipeline.offpolicy.clicks import Segments
 from ranklens_pipeline.offpolicy.estimators import PolicyAware, Weights
 from ranklens_pipeline.offpolicy.evidence import EVIDENCE_SCHEMA
 from ranklens_pipeline.offpolicy.exposure import Exposure
@@ -22,6 +21,10 @@ def evidence_rows(study: Study, exposure: Exposure, label: str, clip: float) -> 
     estimator = PolicyAware(exposure, study.cuts[0], clip)
     weights = {role: estimator.weigh(discount) for role, discount in study.discounts.items()}
     difference = weights[CANDIDATE] - weights[BASELINE]
+    # The candidate's rows alone would grow few just when it is bad, and so excuse it.
+    either = exposure.row_weights(
+        np.maximum(*(own.of_rewarded for own in weights.values()))
+    ).clipped(clip)
     favourites = _favourites(exposure)
     tallies = {
         suffix: _tallies(exposure, difference, credited, favourites)
@@ -38,8 +41,8 @@ def evidence_rows(study: Study, exposure: Exposure, label: str, clip: float) -> 
             "segment": segments.keys,
             **study.sizes(segments),
             "baseline": PolicyAware(exposure, segments, clip).value(weights[BASELINE]),
-            "ess": np.fmin(
-                *(_ess(study, exposure, segments, r, weights[r], clip) for r in weights)
+            "ess": either.ess_by(
+                segments.of_context[exposure.rewarded_context], len(segments.keys)
             ),
             "support": np.minimum(*(study.support(role, exposure, segments) for role in weights)),
         }
@@ -78,12 +81,3 @@ def _tallies(
 def _wider(observed: Measured, smoothed: Measured) -> Measured:
     """A document shown twice and never clicked has no observed variance, yet is hardly known."""
     return Measured(observed.value, np.maximum(observed.std_error, smoothed.std_error))
-
-
-def _ess(
-    study: Study, exposure: Exposure, segments: Segments, role: str, weights: Weights, clip: float
-) -> Floats:
-    """A ranker that returns nothing is worth exactly 0, and needs no sample to show it."""
-    rows = exposure.row_weights(weights.of_rewarded).clipped(clip)
-    ess = rows.ess_by(segments.of_context[exposure.rewarded_context], len(segments.keys))
-    return np.where(segments.sum(study.clicks.by_context(study.discounts[role])) > 0, ess, np.nan)

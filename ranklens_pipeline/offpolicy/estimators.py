@@ -21,7 +21,7 @@ class Weights:
     applied: Floats
     """For each rewarded cell or for each pair, as the estimator has it."""
     of_rewarded: Floats
-    """For each rewarded cell, before clipping."""
+    """The size of each rewarded cell's, before clipping."""
     uncovered: Floats
     """For each pair, the impressions x discount that its rewards do not stand for."""
 
@@ -96,7 +96,7 @@ class PolicyAware:
         weight = self._pair_weight(discount, wanted)
         applied = np.minimum(weight, self.clip)
         uncovered = wanted - applied * self.exposure.examined
-        return Weights(applied, weight[self.exposure.rewarded.pair], uncovered)
+        return Weights(applied, np.abs(weight[self.exposure.rewarded.pair]), uncovered)
 
     def value(self, weights: Weights) -> Floats:
         clicks = self.exposure.clicks
@@ -122,21 +122,30 @@ class DoublyRobust(PolicyAware):
 
     At full weight the correction cancels the prediction, and leaves `PolicyAware`. So a residual
     is shrunk as far as the model has proved to be worth, which helps rarely seen documents and
-    fades as they are seen. The weight that this removes is spread over all of the ranker's
-    residuals, so that a model which is too high or too low for that ranker does no harm.
+    fades as they are seen. Shrinking alone would be biased, since both the ranker and the logging
+    ranker know things that the model does not. The weight that it removes is therefore put back
+    on the other residuals, so that the two rankers' preferences and the prediction stay balanced
+    (calibration: Deville and Särndal 1992).
     """
 
     model: RewardModel
 
     def _pair_weight(self, discount: Floats, wanted: Floats) -> Floats:
         exposure, clicks, worth = self.exposure, self.exposure.clicks, self.model.examinations
-        precision = ratio(exposure.shown * 1.0, exposure.examined + worth, otherwise=0.0)
         if not worth:
-            return wanted * precision
-        removed = self.segments.sum(clicks.by_context(wanted * worth * precision))
-        room = self.segments.sum(clicks.by_context(discount * exposure.examined * precision))
-        extra = self.segments.spread(ratio(removed, room, otherwise=0.0))[clicks.pair_context]
-        return (wanted + extra * discount) * precision
+            return super()._pair_weight(discount, wanted)
+        precision = exposure.shown / (exposure.examined + worth)
+        prominence = exposure.examined / clicks.n_impressions[clicks.pair_context]
+        placing = np.log(prominence, out=np.zeros_like(prominence), where=exposure.shown)
+        prediction = self.model.prediction
+        traits = [discount, np.ones_like(discount), prediction, placing, prediction * placing]
+        segment = self.segments.of_context[clicks.pair_context]
+        removed, kept = wanted * worth * precision, exposure.examined * precision
+        imbalance = np.array([sum_by(segment, removed * trait) for trait in traits]).T
+        products = np.array([[sum_by(segment, kept * a * b) for a in traits] for b in traits]).T
+        slopes = np.einsum("sab,sb->as", np.linalg.pinv(products, 1e-10, hermitian=True), imbalance)
+        restored = sum(slope[segment] * trait for slope, trait in zip(slopes, traits, strict=True))
+        return np.asarray((wanted + restored) * precision)
 
     def _worth(self, weights: Weights) -> Floats:
         return super()._worth(weights) + self._predicted(weights) * self.model.prediction
@@ -144,7 +153,7 @@ class DoublyRobust(PolicyAware):
     def _tally(self, weights: Weights) -> Tally:
         clicks, predicted = self.exposure.clicks, self._predicted(weights)
         guess = clicks.by_context(predicted * self.model.prediction)
-        doubt = clicks.by_context(predicted**2) * self.model.error
+        doubt = clicks.by_context(predicted**2 * self.model.error)
         return super()._tally(weights).plus(guess, doubt)
 
     def _predicted(self, weights: Weights) -> Floats:

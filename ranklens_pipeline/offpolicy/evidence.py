@@ -30,8 +30,9 @@ class RewardEvidence:
     `table` has a row per propensity and segment. `propensity` labels an end of the curve's range,
     a measured curve, or the cascade model; a verdict must hold under all of them. `delta` covers
     the documents that the log showed. `delta_worst` credits the others against the candidate and
-    decides a ship; `delta_best` credits them in its favour and decides a block. `ess` and
-    `support` are the lower of the two rankers'. An undefined number is NaN.
+    decides a ship; `delta_best` credits them in its favour and decides a block. `ess` takes for
+    each row the larger of the two rankers' weights, and `support` is the lower of theirs. An
+    undefined number is NaN.
 
     `refusal` says why nothing can be concluded, and the table is then empty.
     """

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ranklens_pipeline.inputs.features import Features
 
 N_FOLDS = 3
-MIN_PAIRS = 100
+MIN_REWARDED_PAIRS = 100
 MAX_TRAINING_PAIRS = 100_000
 TREES: dict[str, Any] = {
     "num_leaves": 8,
@@ -29,20 +29,23 @@ TREES: dict[str, Any] = {
 @dataclass(frozen=True)
 class RewardModel:
     prediction: Floats
-    error: float
-    """An upper estimate of the prediction's mean squared error."""
+    error: Floats
+    """An upper estimate of each prediction's squared error."""
     examinations: float
     """How many examinations of a document say as much as its prediction."""
 
     @classmethod
     def of(cls, exposure: Exposure, features: "Features | None", seed: int) -> "RewardModel":
-        if features is None or np.count_nonzero(exposure.reward) < MIN_PAIRS:
-            # Rankers know more than a mean does, so leaning on it would favour the worse one.
+        if features is None or np.count_nonzero(exposure.reward) < MIN_REWARDED_PAIRS:
             prediction = _pooled_means(exposure)
-            return cls(prediction, _squared_error(exposure, prediction), examinations=0.0)
-        prediction = _boosted_trees(exposure, features, seed)
-        error = _squared_error(exposure, prediction)
-        return cls(prediction, error, examinations=exposure.mean_reward_square / error)
+            # Rankers know more than a mean does, so leaning on it would flatter the worse one.
+            error, examinations = _relative_error(exposure, prediction), 0.0
+        else:
+            prediction = _boosted_trees(exposure, features, seed)
+            error = _relative_error(exposure, prediction)
+            click_noise = exposure.reward_square.sum() / np.abs(exposure.reward).sum()
+            examinations = float(ratio(click_noise, error, otherwise=0.0))
+        return cls(prediction, error * np.abs(prediction), examinations)
 
 
 def feature_matrix(features: "Features", clicks: Clicks, pairs: Codes) -> Floats:
@@ -82,9 +85,7 @@ def _boosted_trees(exposure: Exposure, features: "Features", seed: int) -> Float
     import lightgbm
 
     clicks, pairs = exposure.clicks, np.flatnonzero(exposure.shown)
-    # Where the logging ranker put a document tells what it knew and the features may not.
-    prominence = exposure.examined[pairs] / clicks.n_impressions[clicks.pair_context[pairs]]
-    inputs = np.column_stack([feature_matrix(features, clicks, pairs), prominence])
+    inputs = feature_matrix(features, clicks, pairs)
     label, weight = exposure.attractiveness[pairs], _reliability(exposure)[pairs]
     turn = np.random.default_rng(seed).permutation(len(pairs))
     predicted = np.empty(len(pairs))
@@ -104,11 +105,15 @@ def _reliability(exposure: Exposure) -> Floats:
     return exposure.examined / (exposure.examined + 10 * exposure.examinations_per_reward)
 
 
-def _squared_error(exposure: Exposure, prediction: Floats) -> float:
-    """Return the scatter of the residuals beyond their click noise, plus its standard error."""
+def _relative_error(exposure: Exposure, prediction: Floats) -> float:
+    """Return the squared error per unit of prediction, plus the standard error of that figure.
+
+    It is the scatter of the residuals beyond their click noise, which grows with the mean too.
+    """
     residual = exposure.reward - exposure.examined * prediction
     noise = exposure.reward_square - exposure.examined_square * prediction**2
     weight = (exposure.examined + exposure.examinations_per_reward) ** -2.0
     excess = weight * (residual**2 - noise)
-    bound = max(excess.sum(), 0) + np.sqrt(excess @ excess)
-    return float(ratio(bound, weight @ exposure.examined**2, otherwise=0.0))
+    bound = max(excess.sum(), 0) + np.sqrt(np.sum(excess**2))
+    scale = np.sum(weight * exposure.examined**2 * np.abs(prediction))
+    return float(ratio(bound, scale, otherwise=0.0))

@@ -38,12 +38,13 @@ class Simulation(Result):
     def true_value(self, run: Any, *, discount: str = "dcg@10", shown_only: bool = False) -> float:
         """Return the expected sum of discount x attractiveness in one impression.
 
-        With `shown_only`, a document counts only if this log showed it for the query.
+        With `shown_only`, a query that came up in this log counts only the documents shown.
         """
         top = Discount.parse(discount).of(run)
         gain = top["discount"].to_numpy() * _attractiveness(top, self.truth)
         if shown_only:
-            gain *= locate_rows(top, self.table, PAIR) != ABSENT
+            came_up = locate(top["query_id"], self.table["query_id"]) != ABSENT
+            gain[came_up & (locate_rows(top, self.table, PAIR) == ABSENT)] = 0
         share = np.append(self.traffic["share"].to_numpy(), 0.0)
         return float(gain @ share[locate(top["query_id"], self.traffic["query_id"])])
 

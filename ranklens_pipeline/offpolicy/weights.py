@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -36,16 +37,19 @@ class RowWeights:
     def clipped(self, clip: float) -> "RowWeights":
         return RowWeights(np.minimum(self.weight, clip), self.n_rows)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The rows that have any weight."""
-        return int(self.n_rows @ (self.weight > 0))
+        return int(np.sum(self.n_rows * (self.weight > 0)))
 
-    @property
+    @cached_property
+    def total(self) -> float:
+        return float(np.sum(self.n_rows * self.weight))
+
+    @cached_property
     def ess(self) -> float:
         """Kish's effective sample size."""
-        total, square = self.n_rows @ self.weight, self.n_rows @ self.weight**2
-        return float(ratio(total**2, square, otherwise=0.0))
+        return float(ratio(self.total**2, np.sum(self.n_rows * self.weight**2), otherwise=0.0))
 
     def ess_by(self, group: Codes, size: int) -> Floats:
         total, square = (sum_by(group, self.n_rows * self.weight**k, size)[:size] for k in (1, 2))
@@ -53,7 +57,7 @@ class RowWeights:
 
     @property
     def heaviest_share(self) -> float:
-        return float(self.weight.max() / (self.n_rows @ self.weight))
+        return float(self.weight.max() / self.total)
 
     def histogram(self, estimator: str) -> pa.Table:
         """Count the rows in bins whose edges double."""
@@ -63,7 +67,7 @@ class RowWeights:
         exponent = np.frexp(weight)[1].astype(np.int64) - 1
         bins = exponent - exponent.min()
         low = 2.0 ** np.arange(exponent.min(), exponent.max() + 1)
-        share = sum_by(bins, n_rows * weight) / (n_rows @ weight)
+        share = sum_by(bins, n_rows * weight) / self.total
         columns = [[estimator] * len(low), low, 2 * low, sum_by(bins, n_rows).astype(int), share]
         return pa.table(columns, schema=HISTOGRAM_SCHEMA)
 
