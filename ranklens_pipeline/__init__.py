@@ -12,7 +12,7 @@ _EXPORTS = {
     "labels": ("agreement", "gold_sample", "merge_qrels"),
     "stats": ("compare",),
     "events": ("impressions_from_events",),
-    "offpolicy": ("Propensity", "click_labels", "compare_click_models", "estimate", "simulate"),
+    "offpolicy": ("Propensity", "click_labels", "compare_click_models", "estimate", "estimate_logged", "simulate"),
     "explain": ("diagnose", "explainer"),
     "gate": ("decide", "judging_queue"),
     "definitions": ("build_definitions",),

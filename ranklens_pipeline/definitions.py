@@ -7,7 +7,7 @@ import dagster as dg
 from ranklens_pipeline.assets.gate import Gate, Upstream
 from ranklens_pipeline.automation.jobs import Downstream, gate_definitions
 from ranklens_pipeline.automation.triggers import trigger_definitions
-from ranklens_pipeline.config.project import ConfigSource, load_config
+from ranklens_pipeline.config.project import ConfigSource, config_or_demo, load_config
 
 
 def build_definitions(
@@ -33,7 +33,7 @@ def build_definitions(
     return dg.Definitions.merge(core, trigger_definitions(gate, core))
 
 
-def standalone(config: ConfigSource = None) -> dg.Definitions:
-    """Return a code location that holds one gate alone, so that it may choose the executor."""
+def standalone() -> dg.Definitions:
+    """Return a code location of one gate alone: that of `RANKLENS_CONFIG`, else the demo's."""
     executor = dg.Definitions(executor=dg.in_process_executor)
-    return dg.Definitions.merge(build_definitions(config), executor)
+    return dg.Definitions.merge(build_definitions(config_or_demo()), executor)

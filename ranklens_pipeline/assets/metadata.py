@@ -66,12 +66,12 @@ def of_checks(checks: Sequence[Check], entry: Entry) -> Metadata:
 
 
 def of_decision(record: DecisionRecord) -> Metadata:
-    from ranklens_pipeline.gate import Decision, Verdict
+    from ranklens_pipeline.gate import Verdict
+    from ranklens_pipeline.gate.decision import SCHEMA, Decision
     from ranklens_pipeline.report import preview_markdown
 
-    guards = pa.Table.from_pylist(
-        [{**g, "segment": segment_key(g["segment"])} for g in record.guards]
-    )
+    rows = [{**guard, "segment": segment_key(guard["segment"])} for guard in record.guards]
+    guards = pa.Table.from_pylist(rows, SCHEMA)
     decision = Decision(
         table=guards,
         verdict=Verdict(record.verdict),

@@ -45,6 +45,9 @@ class Runner:
             tags={BATCH_TAG: "true"},
             raise_on_error=False,
         )
+        # Dagster turns Ctrl+C and SIGTERM into a failed step. They mean stop, not `invalid`.
+        if any(_was_interrupted(event) for event in result.all_events):
+            raise KeyboardInterrupt
         return None if result.success else failure_message(result.all_events)
 
 
@@ -58,6 +61,12 @@ def failure_message(events: Sequence[dg.DagsterEvent]) -> str:
             cause = (error.cause or error).message.strip()
             return f"{event.step_key or 'The run'} failed: {cause}"
     return "The run stopped before it finished."
+
+
+def _was_interrupted(event: dg.DagsterEvent) -> bool:
+    error = getattr(event.event_specific_data, "error", None)
+    names = {each.cls_name for each in (error, error.cause) if each} if error else set()
+    return not names.isdisjoint({"DagsterExecutionInterruptedError", "KeyboardInterrupt"})
 
 
 def dagster_home(config: Config) -> Path:

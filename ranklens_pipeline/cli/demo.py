@@ -2,13 +2,14 @@
 
 import argparse
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
-from ranklens_pipeline.automation import run_gate
+from ranklens_pipeline.automation import run_days, run_gate
 from ranklens_pipeline.cli.gate import print_outcome
 from ranklens_pipeline.cli.output import add_format, say
-from ranklens_pipeline.cli.project import DEMO_FOLDER, show_progress
-from ranklens_pipeline.config.project import FILE_NAME
+from ranklens_pipeline.cli.project import show_progress
+from ranklens_pipeline.config.project import DEMO_FOLDER, FILE_NAME
 from ranklens_pipeline.demo import write_shop
 from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.files import write_text
@@ -27,6 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
     show_progress()
     config = _shop(Path(arguments.folder), arguments.seed)
     outcome = run_gate(config)
+    with suppress(DataError):  # The verdicts say what is wrong with a day.
+        run_days(config)
     print_outcome(outcome, arguments.format)
     say(f"\nSee the graph and these runs: ranklens ui --config {shlex.quote(str(config))}")
     return DataError.exit_code if outcome.counts[Verdict.INVALID] else 0

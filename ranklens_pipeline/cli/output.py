@@ -22,19 +22,22 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def print_result(result: Result, output_format: str) -> None:
-    """Print a result's main table, then its notes and the checks that it failed."""
+def print_result(result: Result, output_format: str, **more: Any) -> None:
+    """Print a result's main table, then its notes and the checks that it failed.
+
+    JSON also holds `more`, beside the rows and counts.
+    """
     columns = result.shown_columns if output_format == "table" else result.table.column_names
-    print_rows(result.rows, columns, result.counts, output_format)
+    print_rows(result.rows, columns, result.counts, output_format, **more)
     for note in (*result.notes, *(str(check) for check in result.checks if not check.passed)):
         say(note)
 
 
 def print_rows(
-    rows: text_tables.Rows, columns: Sequence[str], counts: Mapping[str, Any], output_format: str
+    rows: text_tables.Rows, columns: Sequence[str], counts: Mapping[str, Any], output_format: str, **more: Any
 ) -> None:
     if output_format == "json":
-        print(json.dumps(_defined({"rows": rows, "counts": counts}), default=str))
+        print(json.dumps(_defined({"rows": rows, "counts": counts, **more}), default=str))
     elif output_format == "csv":
         sys.stdout.write(text_tables.csv_table(rows, columns))
     else:

@@ -7,8 +7,8 @@ import sys
 
 from ranklens_pipeline.automation.runner import dagster_home
 from ranklens_pipeline.cli.output import say
-from ranklens_pipeline.cli.project import add_config, config_or_demo
-from ranklens_pipeline.config.project import FILE_VARIABLE, load_config
+from ranklens_pipeline.cli.project import add_config
+from ranklens_pipeline.config.project import FILE_VARIABLE, config_or_demo, load_config
 from ranklens_pipeline.definitions import build_definitions
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.storage.store import Store

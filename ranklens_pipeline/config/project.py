@@ -21,6 +21,7 @@ from ranklens_pipeline.errors import ConfigError
 
 FILE_NAME = "ranklens.yaml"
 FILE_VARIABLE = "RANKLENS_CONFIG"
+DEMO_FOLDER = "ranklens-demo"
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
@@ -157,6 +158,14 @@ def config_path(given: str | os.PathLike[str] | None = None) -> Path:
     """Return the given file, else the one in RANKLENS_CONFIG, else ./ranklens.yaml."""
     path = Path(given or os.environ.get(FILE_VARIABLE) or FILE_NAME).absolute()
     return path / FILE_NAME if path.is_dir() else path
+
+
+def config_or_demo(given: str | None = None) -> Path:
+    """Return the configuration's path, or the demo's if none is named and none is here."""
+    path = config_path(given)
+    demo = config_path(DEMO_FOLDER)
+    is_named = given or os.environ.get(FILE_VARIABLE)
+    return demo if not is_named and not path.exists() and demo.is_file() else path
 
 
 def load_config(source: ConfigSource = None) -> Config:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import os
 import shlex
 from collections.abc import Sequence
@@ -66,6 +67,7 @@ def _findings(pipeline: Pipeline, record: DecisionRecord, decision: Decision) ->
         candidate=record.candidate,
         baseline=record.baseline,
         decision=decision,
+        decided_at=dt.datetime.fromisoformat(record.decided_at),
         comparison=result("segment_comparison"),
         diagnosis=explanations,
         top_of_list=explanations and explanations.top_of_list,
@@ -74,6 +76,7 @@ def _findings(pipeline: Pipeline, record: DecisionRecord, decision: Decision) ->
         propensity=result("propensities"),
         label_review=result("label_agreement"),
         judging_queue=result("judging_queue"),
+        judging_queue_file=QUEUE_FILE,
         funnel=funnel,
         checks={
             f"{table} {partition}".removesuffix(f" {WHOLE}"): entry.checks

@@ -89,9 +89,9 @@ def test_the_asset_and_the_notebook_give_the_same_numbers(demo):
 
 def test_the_catalog_answers_sql(demo):
     with duckdb.connect(demo / ".ranklens" / "catalog.duckdb", read_only=True) as catalog:
-        days = catalog.sql('SELECT count(DISTINCT "partition") FROM impression_log').fetchone()
+        days = catalog.sql('SELECT count(DISTINCT "partition") FROM impression_log').fetchall()
         compared = catalog.sql('SELECT DISTINCT "partition" FROM segment_comparison').fetchall()
-    assert days == (14,)
+    assert days == [(14,)]
     assert sorted(compared) == [("better",), ("lookalike",), ("mobile_regression",)]
 
 

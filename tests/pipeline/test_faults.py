@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import duckdb
 import pyarrow as pa
@@ -139,7 +140,7 @@ def test_a_person_holding_the_catalog_open_stops_nothing(gate, tmp_path):
         assert gate(config).code == 4
         person.communicate(b"\n")
     with duckdb.connect(catalog, read_only=True) as opened:
-        assert opened.sql("SELECT max(delta) FROM segment_comparison").fetchone()[0] < 0
+        assert opened.sql("SELECT max(delta) FROM segment_comparison").fetchall()[0][0] < 0
 
 
 @pytest.mark.parametrize(
@@ -179,3 +180,15 @@ def test_a_moved_project_keeps_its_decisions(gate, tmp_path):
     moved = gate(tmp_path / "it's [over] there" / "ranklens.yaml").json["rows"][0]
     assert (moved["id"], moved["decided_at"]) == (first["id"], first["decided_at"])
     assert "over" in moved["report"]
+
+
+def test_an_interrupt_stops_the_gate_and_records_no_verdict(ranklens, tmp_path):
+    config = labels_project(tmp_path)
+    with start_gate(config) as gate:
+        while gate.poll() is None and not any(tmp_path.glob(".ranklens/tables/qrels")):
+            time.sleep(0.005)
+        gate.send_signal(signal.SIGINT)
+        _, err = gate.communicate()
+    assert gate.returncode == 130
+    assert "Traceback" not in err
+    assert history(ranklens, config)["rows"] == []

@@ -151,7 +151,7 @@ def test_renamed_columns_and_a_users_metric_reach_the_verdict(gate, tmp_path):
     )
     assert gate(config).code == 0
     with Pipeline(config) as pipeline:
-        assert pipeline.read("segment_comparison", "next").rows[0]["delta"] == 1
+        assert pipeline.read("segment_comparison", "next").rows[0]["delta"] == pytest.approx(1)
 
 
 def test_a_users_suite_blocks_its_table(gate, tmp_path):

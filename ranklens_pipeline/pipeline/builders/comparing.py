@@ -98,6 +98,7 @@ def judging_queue(task: Task) -> Result:
         task.read("qrels").qrels,
         task.pipeline.metrics,
         budget=task.config.gate.judging_budget,
+        segment=_weakest(task)[1],
         queries=queries_of(task),
         documents=table_of(task, "documents"),
     )

@@ -69,19 +69,10 @@ def paired_runs(task: Task) -> tuple[Seeds, Seeds, tuple[str, ...]]:
     is_model = files.ranker(task.partition).is_model
     if files.ranker(WHOLE).is_model == is_model:
         return baseline, candidate, ()
-    pairs = task.read("features").table.select(["query_id", "doc_id"])
-    whole = baseline if is_model else candidate
-    kept = [seed.table.join(pairs, pairs.column_names, join_type="left semi") for seed in whole]
-    n_rows, n_kept = sum(s.table.num_rows for s in whole), sum(t.num_rows for t in kept)
-    side = "baseline" if is_model else "candidate"
-    if not all(table.num_rows for table in kept):
-        raise DataError(
-            f"No document of the {side}'s run is in `features`. Check that the ids match."
-        )
-    cut = tuple(
-        inputs.run(table, segments=seed.segment_columns, name=seed.name)
-        for seed, table in zip(whole, kept, strict=True)
-    )
+    side, whole = ("baseline", baseline) if is_model else ("candidate", candidate)
+    table = features_of(task)
+    cut = tuple(explain.within_features(seed, table) for seed in whole)
+    n_rows, n_kept = (sum(seed.table.num_rows for seed in seeds) for seeds in (whole, cut))
     note = (
         "Only one ranker is a model, so both are restricted to the documents in `features`: "
         f"{n_rows - n_kept:,} of the {side}'s {n_rows:,} rows are left out."
@@ -105,7 +96,8 @@ def _read(task: Task, ranker: Ranker) -> Seeds:
 
 def _scored(task: Task, ranker: Ranker) -> tuple[Seeds, list[Check]]:
     table, models = features_of(task), models_of(task, ranker) or []
-    checks = [check for model in models for check in explain.feature_checks(model, table)]
+    steady = task.config.explain.may_be_constant
+    checks = [c for m in models for c in explain.feature_checks(m, table, may_be_constant=steady)]
     for source, export in zip(_source_models(task, ranker), models, strict=False):
         checks.append(explain.export_check(source, export, table))
     named = zip(models, map(stem, ranker.files), strict=True)
