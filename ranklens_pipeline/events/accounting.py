@@ -80,7 +80,9 @@ class _Audit:
     scope: str
 
     def counts(self) -> dict[str, Any]:
-        ignored = sorted((r["event"], r["n"]) for r in self.tallies if r["reason"] == "ignored")
+        ignored = sorted(
+            (r["event"], r["n"]) for r in self.tallies if r["reason"] == "ignored" and r["n"]
+        )
         totals = {name: self._total(name) for name in (*_SHOW_COUNTS, *_READABLE, "malformed")}
         return {**totals, "ignored": dict(ignored)}
 
@@ -134,7 +136,7 @@ class _Audit:
             reason=main_reason,
             event=event,
         )
-        n_early = self._of_type(event, "n_early")["outside_window"]
+        n_early = self._of_type(event, "n_before_show")["outside_window"]
         yield self._share(
             "outside_window",
             n=reasons["outside_window"],
@@ -149,7 +151,8 @@ class _Audit:
 
     def has_feedback(self) -> Check:
         # Last night's late clicks fall on this day too, and must not hide a stream that stopped.
-        n_matched, n_impressions = self._total("matched_by_show_day"), self._total("impressions")
+        n_matched = self._total("matched", measure="n_by_day_of_show")
+        n_impressions = self._total("impressions")
         is_needed = n_impressions >= self.settings.limits.min_events
         remedy = "The stream of feedback stopped, or its ids differ from those of the shows."
         if self._total("ignored") and not self._total(*_READABLE):
@@ -188,8 +191,8 @@ class _Audit:
             samples=self._samples(reason or name, event),
         )
 
-    def _total(self, *reasons: str) -> int:
-        return sum(row["n"] for row in self.tallies if row["reason"] in reasons)
+    def _total(self, *reasons: str, measure: str = "n") -> int:
+        return sum(row[measure] for row in self.tallies if row["reason"] in reasons)
 
     def _of_type(self, event: str, measure: str = "n") -> Counter[str]:
         """Count one type by reason. An event whose type is unreadable may be of any."""

@@ -123,10 +123,8 @@ class Surveyor:
     def checksums(self, table: Relation, segments: Sequence[str], period: Period) -> dict[int, str]:
         """Return, for each quarter of an hour, text that changes whenever its rows do."""
         rows = " UNION ALL ".join(map(self._as_text, self._selects(table, segments, period)))
-        found = self.engine.run(
-            f"SELECT {_QUARTER_SQL} AS q, count(*) AS n, {self.engine.dialect.checksum('line')} AS c"
-            f" FROM ({rows}) AS r GROUP BY 1"
-        )
+        sums = f"count(*) AS n, {self.engine.dialect.checksum('line')} AS c"
+        found = self.engine.run(f"SELECT {_QUARTER_SQL} AS q, {sums} FROM ({rows}) AS r GROUP BY 1")
         return {row["q"]: f"{row['n']}:{row['c']}" for row in found.to_pylist()}
 
     def _selects(

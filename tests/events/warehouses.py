@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from ranklens_pipeline.config.events import EngineSettings
 from ranklens_pipeline.storage.engines import Spark, open_engine
 
+TRINO_PORT = os.environ.get("RANKLENS_TRINO_PORT", "18080")
 ENGINES = {
     "spark": {
         "spark": {
@@ -29,9 +30,7 @@ ENGINES = {
         }
     },
     # `.ci/trino start` serves this.
-    "trino": {
-        "trino": f"http://test@127.0.0.1:{os.environ.get('RANKLENS_TRINO_PORT', 18080)}/memory/default"
-    },
+    "trino": {"trino": f"http://test@127.0.0.1:{TRINO_PORT}/memory/default"},
 }
 
 
@@ -56,15 +55,16 @@ def _load_into_trino(engine, name, table):
     columns = [f'"{field.name}"' for field in table.schema]
     types = [_trino_type(field.type) for field in table.schema]
     sent = ["VARCHAR" if kind.startswith("TIMESTAMP") else kind for kind in types]
-    engine.run(f"DROP TABLE IF EXISTS {name}")
-    engine.run(f"CREATE TABLE {name} ({', '.join(map('{} {}'.format, columns, types))})")
+    cursor = engine.connection.cursor()
+    cursor.execute(f"DROP TABLE IF EXISTS {name}")
+    cursor.execute(f"CREATE TABLE {name} ({', '.join(map('{} {}'.format, columns, types))})")
     for batch in table.to_batches(max_chunksize=2000):
         rows = json.dumps([list(row.values()) for row in batch.to_pylist()], default=str)
-        engine.run(
+        cursor.execute(
             f"INSERT INTO {name} SELECT {', '.join(map('CAST({} AS {})'.format, columns, types))}"
             f" FROM UNNEST(CAST(json_parse({engine.dialect.literal(rows)})"
             f" AS ARRAY(ROW({', '.join(sent)})))) AS t ({', '.join(columns)})"
-        )
+        ).fetchall()
 
 
 def _trino_type(kind):

@@ -5,36 +5,38 @@ SELECT request_id, problem
 FROM {{ "show_rows" if has_arrays else "placed_rows" }}
 WHERE problem IS NOT NULL AND {{ in_day("counted_at") }}
 
--- step redeliveries
-SELECT request_id, n_deliveries - CASE WHEN is_first THEN 1 ELSE 0 END AS n
+-- step extra_deliveries
+-- Copies within one batch of rows were merged before they became deliveries.
+SELECT request_id, n_deliveries - CASE WHEN is_first THEN 1 ELSE 0 END AS n_later, 0 AS n_copies
 FROM repeats
-WHERE {{ in_day("ts") }}
-
--- step duplicate_shows
-SELECT request_id, n FROM redeliveries WHERE {{ "n > 0" if has_duplicates else "false" }}
-{% if has_duplicates and not has_arrays %}
+WHERE (n_deliveries > 1 OR NOT is_first) AND {{ in_day("ts") }}
+{% if not has_arrays %}
 UNION ALL
-SELECT request_id, copies - 1 FROM lists WHERE copies > 1 AND {{ in_day("ts") }}
+SELECT request_id, 0, copies - 1 FROM lists WHERE copies > 1 AND {{ in_day("ts") }}
 {% endif %}
 
 -- step event_counts
 -- One row per class and type of feedback, and one for each figure of the shows.
-SELECT reason, event, count(*) AS n, count(CASE WHEN ts < shown_ts THEN 1 END) AS n_early
-FROM classified WHERE {{ in_day("counted_at") }} GROUP BY reason, event
+SELECT
+    reason, event,
+    count(CASE WHEN {{ in_day("counted_at") }} THEN 1 END) AS n,
+    count(CASE WHEN {{ in_day("counted_at") }} AND ts < shown_ts THEN 1 END) AS n_before_show,
+    count(CASE WHEN {{ in_day("shown_ts") }} THEN 1 END) AS n_by_day_of_show
+FROM classified
+GROUP BY reason, event
 UNION ALL
-SELECT 'matched_by_show_day', NULL, count(*), 0
-FROM classified WHERE reason = 'matched' AND {{ in_day("shown_ts") }}
+SELECT reason, NULL, CAST(CASE reason
+    WHEN 'impressions' THEN n_deliveries - n_later
+    WHEN 'duplicate_shows' THEN {{ "n_later + n_copies" if has_duplicates else 0 }}
+END AS BIGINT), 0, 0
+FROM (SELECT count(*) AS n_deliveries FROM deliveries WHERE {{ in_day("ts") }}) AS served
+CROSS JOIN (
+    SELECT coalesce(sum(n_later), 0) AS n_later, coalesce(sum(n_copies), 0) AS n_copies
+    FROM extra_deliveries
+) AS extra
+CROSS JOIN (VALUES ('impressions'), ('duplicate_shows')) AS figures (reason)
 UNION ALL
-SELECT 'impressions', NULL, CAST(coalesce(sum(n), 0) AS BIGINT), 0
-FROM (
-    SELECT count(*) AS n FROM deliveries WHERE {{ in_day("ts") }}
-    UNION ALL
-    SELECT -n FROM redeliveries
-) AS terms
-UNION ALL
-SELECT 'duplicate_shows', NULL, CAST(coalesce(sum(n), 0) AS BIGINT), 0 FROM duplicate_shows
-UNION ALL
-SELECT 'malformed_shows', NULL, count(*), 0 FROM malformed_shows
+SELECT 'malformed_shows', NULL, count(*), 0, 0 FROM malformed_shows
 
 -- step dropped_rows
 -- The first few rows of each kind that earned nothing.
@@ -51,8 +53,10 @@ FROM (
         FROM classified WHERE reason <> 'matched' AND {{ in_day("counted_at") }}
         UNION ALL
         SELECT 'malformed_shows', request_id, NULL, NULL, problem, NULL, NULL FROM malformed_shows
+{% if has_duplicates %}
         UNION ALL
-        SELECT 'duplicate_shows', request_id, NULL, NULL, NULL, NULL, NULL FROM duplicate_shows
+        SELECT 'duplicate_shows', request_id, NULL, NULL, NULL, NULL, NULL FROM extra_deliveries
+{% endif %}
     ) AS dropped
 ) AS numbered
 WHERE nth <= {{ n_samples }}

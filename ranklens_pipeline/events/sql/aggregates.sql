@@ -49,6 +49,7 @@ SELECT
     , sum(CASE WHEN position = first_click THEN reward ELSE 0 END) AS first_reward_sum
     , sum(CASE WHEN position = first_click THEN reward * reward ELSE 0 END) AS first_reward_square_sum
 FROM (
+{% if scans_cheaply %}
     SELECT l.*, t.first_click
     FROM impression_log AS l
     LEFT JOIN (SELECT * FROM impression_totals WHERE first_click IS NOT NULL) AS t
@@ -56,6 +57,11 @@ FROM (
 {% for key in ["shown_at", "query_id"] + (cut_columns if checked else []) %}
         AND l.{{ key }} IS NOT DISTINCT FROM t.{{ key }}
 {% endfor %}
+{% else %}
+    SELECT *, min(CASE WHEN reward > 0 THEN position END)
+        OVER (PARTITION BY impression_id, shown_at) AS first_click
+    FROM impression_log
+{% endif %}
 ) AS with_first_click
 {% else %}
 FROM impression_log

@@ -21,40 +21,51 @@ SELECT request_id, ts, {{ carried }}, items, positions FROM lists
 SELECT request_id, ts, {{ carried }}, items FROM show_rows WHERE problem IS NULL
 {% endif %}
 
+{% set tie_break %}
+coalesce({{ size("items") }}, 0) DESC,
+            coalesce({{ join(transform("items", "coalesce(item, '')"), "' '") }}, ''),
+            {{ carried_columns | join(" NULLS LAST, ") }} NULLS LAST
+{%- endset %}
+{% macro is_first(order) %}
+coalesce(ts - lag(ts) OVER (PARTITION BY request_id ORDER BY {{ order }}) > {{ horizon }}, true)
+{%- endmacro %}
 -- step repeats keep
--- One row for each time at which one of the few repeated requests was delivered. An impression
--- claims the feedback within a horizon of it, unless an earlier one of the same request does.
-SELECT request_id, ts, n_deliveries, is_first, greatest(
+-- A delivery is first unless its request had another within the horizon before it. At one instant
+-- the longest list goes first, then sort order decides. An impression claims the feedback within
+-- a horizon of it, unless an earlier one of the same request does.
+SELECT *, greatest(
     ts - {{ horizon }},
     lag(ts + {{ horizon + 1 }}, 1, 0) OVER (PARTITION BY request_id, is_first ORDER BY ts)
 ) AS claims_from
 FROM (
-    SELECT request_id, ts, count(*) AS n_deliveries,
-        coalesce(ts - lag(ts) OVER (PARTITION BY request_id ORDER BY ts) > {{ horizon }}, true)
-            AS is_first
+{% if scans_cheaply %}
+    -- Only the keys of the few repeated requests are sorted.
+    SELECT request_id, ts, count(*) AS n_deliveries, {{ is_first("ts") }} AS is_first
     FROM deliveries
     WHERE request_id IN (SELECT request_id FROM deliveries GROUP BY request_id HAVING count(*) > 1)
     GROUP BY request_id, ts
-) AS times
+{% else %}
+    SELECT *, 1 AS n_deliveries, {{ is_first("ts, " ~ tie_break) }} AS is_first
+    FROM deliveries
+{% endif %}
+) AS ordered
 
+{% if scans_cheaply %}
 -- step tie_winners keep
--- Of deliveries at one instant, the longest list stays, and then the first in sort order.
 SELECT request_id, ts, {{ carried }}, {{ whole_list }}, claims_from
 FROM (
-    SELECT d.*, r.claims_from, row_number() OVER (
-        PARTITION BY d.request_id, d.ts
-        ORDER BY coalesce({{ size("items") }}, 0) DESC,
-            coalesce({{ join(transform("items", "coalesce(item, '')"), "' '") }}, ''),
-            {{ carried_columns | join(" NULLS LAST, ") }} NULLS LAST
-    ) AS nth
+    SELECT d.*, r.claims_from,
+        row_number() OVER (PARTITION BY d.request_id, d.ts ORDER BY {{ tie_break }}) AS nth
     FROM deliveries AS d
     JOIN repeats AS r ON d.request_id = r.request_id AND d.ts = r.ts
     WHERE r.is_first AND r.n_deliveries > 1
 ) AS tied
 WHERE nth = 1
 
+{% endif %}
 -- step kept_shows
 -- One row per impression.
+{% if scans_cheaply %}
 SELECT d.request_id, d.ts, {{ carried }}, {{ whole_list }},
     coalesce(r.claims_from, d.ts - {{ horizon }}) AS claims_from
 FROM deliveries AS d
@@ -62,6 +73,9 @@ LEFT JOIN repeats AS r ON d.request_id = r.request_id AND d.ts = r.ts
 WHERE coalesce(r.is_first AND r.n_deliveries = 1, true)
 UNION ALL
 SELECT * FROM tie_winners
+{% else %}
+SELECT * FROM repeats WHERE is_first
+{% endif %}
 
 -- step classified keep
 -- One row per feedback event, in exactly one class.

@@ -38,6 +38,8 @@ class Dialect:
     name: str
     literal: Callable[[str], str]
     quote: Callable[[str], str]
+    scans_cheaply: bool = False
+    """Whether reading a table again costs less than sorting it, as it does on one machine."""
     step: Fragment = "{} AS (\n{}\n)".format
     text_type: str = "VARCHAR"
     text_array_type: str
@@ -103,6 +105,7 @@ DUCKDB = Dialect(
     name="duckdb",
     literal=_ansi_literal,
     quote=_ansi_quote,
+    scans_cheaply=True,
     # Left to itself, DuckDB would store every step that is read twice, arrays and all.
     step="{} AS NOT MATERIALIZED (\n{}\n)".format,
     text_array_type="VARCHAR[]",
