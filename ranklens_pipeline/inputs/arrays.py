@@ -83,7 +83,9 @@ def owners(offsets: Indices) -> Indices:
 def ranges(starts: Indices | int, lengths: Indices) -> Indices:
     """Return `start, start + 1, ...` for each start and length, end to end."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    rows: Indices = np.repeat(starts - offsets[:-1], lengths)
+    rows += np.arange(len(rows))
+    return rows
 
 
 def stable_order(keys: NDArray[np.integer[Any]]) -> Indices:

@@ -29,8 +29,6 @@ from ranklens_pipeline.inputs.grouping import (
 )
 from ranklens_pipeline.inputs.judgments import LabelIndex
 
-WINDOW_ROWS = 1 << 19
-
 
 class ScatteredError(Exception):
     """The rows of a list lie apart, so the run cannot be read a window at a time."""

@@ -88,7 +88,9 @@ def cell_text(cell: Any) -> str | None:
     if isinstance(cell, float | np.floating):
         if np.isnan(cell):
             return None
-        return str(int(cell)) if float(cell).is_integer() and abs(cell) < 2**53 else str(cell)
+        return (
+            str(int(cell)) if float(cell).is_integer() and abs(float(cell)) < 2**53 else str(cell)
+        )
     return None if cell is None else str(cell)
 
 

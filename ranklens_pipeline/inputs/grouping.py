@@ -149,4 +149,5 @@ def _last_bytes(ids: pa.Array) -> NDArray[np.uint64]:
     padded = np.concatenate([np.zeros(8, np.uint8), text])
     ending_at = np.ndarray(len(text) + 1, "<u8", padded, strides=(1,))
     foreign_bits = 8 * np.maximum(8 - np.diff(bounds), 0)
-    return ending_at[bounds[1:]] >> foreign_bits.astype(np.uint64)
+    words: NDArray[np.uint64] = ending_at[bounds[1:]] >> foreign_bits.astype(np.uint64)
+    return words

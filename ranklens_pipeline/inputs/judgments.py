@@ -208,7 +208,7 @@ def _quepid_raters(raw: RawTable, relevance: Names) -> list[str]:
 
 def _mean_of_raters(cells: Cells, raters: list[str]) -> Floats:
     grades = np.stack([cells.numbers(column) for column in raters])
-    too_large = (np.abs(grades) > MAX_GRADE).any(axis=0)
+    too_large = np.fmax.reduce(np.abs(grades)) > MAX_GRADE
     cells.reject(too_large, "not_a_number", lambda _: "the grade is too large. Correct it.")
     if len(raters) == 1:
         return grades.ravel()

@@ -80,7 +80,7 @@ class Cells:
         flat = (field.name for field in self.table.schema if not pa.types.is_nested(field.type))
         columns = [name for name in flat if name != MISSHAPEN]
         blanks = [_is_blank(self.table[name]) for name in columns]
-        return np.all(blanks, axis=0)
+        return np.asarray(np.all(blanks, axis=0))
 
 
 def _is_blank(cells: pa.ChunkedArray) -> Mask:

@@ -1,15 +1,15 @@
 """Deciding which columns of a file make a run, and what orders its documents."""
 
 import re
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError, UsageError
-from ranklens_pipeline.inputs.arrays import table_of
-from ranklens_pipeline.inputs.columns import Names, as_ids, parse_numbers, require_column
-from ranklens_pipeline.inputs.grouping import stretch_starts
+from ranklens_pipeline.inputs.arrays import strings, table_of
+from ranklens_pipeline.inputs.columns import Names, parse_numbers, require_column
+from ranklens_pipeline.inputs.grouping import stretch_starts, value_codes
 from ranklens_pipeline.inputs.raw import RawTable
 from ranklens_pipeline.inputs.rows import Cells, Reader
 from ranklens_pipeline.inputs.sources import reading
@@ -83,16 +83,16 @@ def _by_position(raw: RawTable, named: RunColumns) -> tuple[str, str, str | None
 
 def _holds_ranks(raw: RawTable) -> bool:
     """Tell MS MARCO's `query doc rank` from `query doc score`. A wrong guess reverses each list."""
-    with reading(raw.name), closing(raw.pieces(["1", "3"])) as pieces:  # type: ignore[type-var]
-        sample = next(pieces)()
+    sample = _first_rows(raw, ["1", "3"])
     values, _ = parse_numbers(sample["3"], where=raw.name)
     numbers = values[np.isfinite(values)]
-    if (numbers != np.floor(numbers)).mean() > 0.5 if len(numbers) else True:
+    is_whole = numbers == np.floor(numbers)
+    if 2 * is_whole.sum() <= len(numbers):
         return False
     steps = np.diff(values, prepend=np.nan)
-    steps[stretch_starts(table_of({"query": as_ids(sample["1"]).fill_null("")}))] = np.nan
+    steps[stretch_starts(table_of({"query": value_codes(sample["1"])}))] = np.nan
     only_falls = (steps < 0).any() and not (steps > 0).any()
-    if numbers.min() in (0, 1) and not only_falls and (numbers == np.floor(numbers)).all():
+    if numbers.min() in (0, 1) and not only_falls and is_whole.all():
         return True
     raise DataError(
         f"{raw.name} has no header, and its third column may hold ranks or scores. "
@@ -102,9 +102,24 @@ def _holds_ranks(raw: RawTable) -> bool:
 
 def _row_order_notes(raw: RawTable, used: list[str]) -> tuple[str, ...]:
     unused = [column for column in raw.columns if column not in used]
-    if likely := [column for column in unused if _LIKE_AN_ORDER.search(column)]:
+    likely = [c for c in unused if _LIKE_AN_ORDER.search(c) or _holds_fractions(raw, c)]
+    if likely:
         raise DataError(
             f"{raw.name} has no column 'score' or 'rank', but {likely[0]!r} may be one. Name it "
             "with --score-column or --rank-column (`score`, `rank`), or drop it to keep row order."
         )
     return (f"{raw.name} has no score or rank, so its row order counts.",) if unused else ()
+
+
+def _holds_fractions(raw: RawTable, column: str) -> bool:
+    try:
+        values, _ = parse_numbers(_first_rows(raw, [column])[column], where=raw.name)
+    except DataError:
+        return False
+    return bool((values > np.floor(values)).any())
+
+
+def _first_rows(raw: RawTable, columns: list[str]) -> pa.Table:
+    with reading(raw.name):
+        piece = next(raw.pieces(columns), None)
+        return piece() if piece else table_of(dict.fromkeys(columns, strings([])))

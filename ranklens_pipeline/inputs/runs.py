@@ -13,7 +13,6 @@ from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.inputs import sources
 from ranklens_pipeline.inputs.arrays import from_numpy, owners, table_of
 from ranklens_pipeline.inputs.blocks import (
-    WINDOW_ROWS,
     Block,
     MixedSegmentsError,
     ScatteredError,
@@ -28,6 +27,10 @@ from ranklens_pipeline.inputs.run_columns import RunColumns, run_reader
 from ranklens_pipeline.inputs.tables import open_tables
 
 Value = TypeVar("Value")
+
+WINDOW_ROWS = 1 << 19
+# Each window looks its queries up among all the labelled ones, so it must outweigh them.
+WINDOW_ROWS_PER_QUERY = 10
 
 
 class Run:
@@ -71,11 +74,12 @@ class Run:
 
         A file whose lists lie together is never all in memory. Any other is read again, whole.
         """
-        # Each window looks its queries up among all the labelled ones, so it must outweigh them.
         n_labelled = qrels.index.queries.keys.num_rows if qrels else 0
         try:
             try:
-                return self._scan(visit, qrels, max(WINDOW_ROWS, 10 * n_labelled))
+                return self._scan(
+                    visit, qrels, max(WINDOW_ROWS, WINDOW_ROWS_PER_QUERY * n_labelled)
+                )
             except ScatteredError:
                 return self._scan(visit, qrels, sys.maxsize)
         except MixedSegmentsError as mixed:

@@ -19,7 +19,7 @@ MAX_WHOLE_BYTES = 1 << 30
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _FORMAT_SUFFIX = re.compile(
-    r"\.(trec|run|res|qrels?|txt|[ct]sv|tab|(nd)?json|jsonl|parquet|pq|feather|arrow|xlsx?|ods"
+    r"\.(trec|run|res|qrels?|txt|[ct]sv|tab|(nd)?json|jsonl|parquet|pq|feather|arrow|xlsx"
     r"|onnx|lgb|model|ubj|cbm|pkl|pickle|joblib|pt2?)$",
     re.IGNORECASE,
 )
@@ -47,7 +47,7 @@ def expand(paths: PathLike | Iterable[PathLike]) -> list[str]:
     Hidden and temporary files are left out unless they are named in full.
     """
     files: set[str] = set()
-    for path in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
         with reading(path):
             found = [file for match in matches(path) for file in _files_under(match)]
         if not found:

@@ -122,7 +122,7 @@ class BlankSeparatedTable(TextTable):
         separator = "\t" if b"\t" in chunk else " "
         table = None if has_comment else self._parse_regular(chunk, columns, separator)
         # Two blanks in a row make an empty cell, which shifts the cells after it.
-        if table is not None and all(pc.min(pc.binary_length(c)).as_py() for c in table.columns):
+        if table is not None and _count_words(chunk) == len(table) * len(self.columns):
             return table
         return self._parse_uneven(chunk, columns)
 
@@ -144,6 +144,11 @@ class BlankSeparatedTable(TextTable):
             misshapen |= (widths > TREC_RUN_WIDTH) & matches(cells(5), r"^[+-]?[\d.]+([eE].\d+)?$")
         table = {column: cells(self.columns.index(column)) for column in columns}
         return table_of({**table, MISSHAPEN: misshapen})
+
+
+def _count_words(chunk: bytearray) -> int:
+    is_letter = np.frombuffer(chunk, np.uint8) > ord(" ")
+    return int(is_letter[0]) + int(np.count_nonzero(is_letter[1:] > is_letter[:-1]))
 
 
 class DelimitedTable(TextTable):

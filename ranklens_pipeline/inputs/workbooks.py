@@ -51,7 +51,9 @@ def _sheets(data: bytes, name: str) -> dict[str, Rows]:
         _require_modest(data, name)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         cells = {
-            title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for title in book.sheet_names
         }
     except (calamine.CalamineError, *damage) as error:

@@ -121,7 +121,7 @@ def evaluate(
         "lists": len(every_list),
         "rows": sum(seed.counts["rows"] for seed in seeds),
         "labels": len(labels.table),
-        "skipped": dict(total_skipped(*(source.counts for source in (*seeds, labels)))),
+        "skipped": dict(total_skipped(labels.counts, *(seed.counts for seed in seeds))),
     }
     if queries:
         counts["undescribed_queries"] = int(np.sum(queries.rows_of(per_query["query_id"]) < 0))
@@ -195,7 +195,7 @@ def _means(
     n_lists = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
     order = pc.sort_indices(groups, [(name, "ascending") for name in groups.column_names])
     columns = {name: groups[name].take(order) for name in groups.column_names}
-    columns["answered"] = (n_lists > 0).all(axis=0)[to_numpy(order)]
+    columns["answered"] = (n_lists.min(axis=0) > 0)[to_numpy(order)]
     for name, (low, _) in bounds.items():
         sums = np.bincount(cells, to_numpy(per_list[name]), n_lists.size).reshape(shape)
         # Where a metric can be negative, 0 would reward a ranker for not answering.

@@ -56,7 +56,8 @@ class Metric:
             values = np.asarray(self.definition.function(lists, **self._keywords))
         else:
             values = self._users_values(lists)
-        return np.clip(values, *self.bounds, dtype=np.float64)
+        within_bounds: Floats = np.clip(values, *self.bounds)
+        return within_bounds
 
     @cached_property
     def _keywords(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ranklens_pipeline.errors import UsageError, did_you_mean
@@ -25,7 +25,7 @@ _NAME = re.compile(
 _NUMBER = r"[+-]?(\d{1,20}\.?\d*|\.\d+)(e[+-]?\d{1,2})?"
 _OUTSIDE_BRACKETS = r"(?![^{(]*[})])"
 _IR_MEASURES_GAINS = {"log2": "linear", "exp-log2": "exp", "exponential": "exp"}
-_RULES = {
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "rel": ("a number above 0", lambda value: _is_number(value) and value > 0),
     "max_rel": ("a number above 0", lambda value: _is_number(value) and value > 0),
     "p": ("a number between 0 and 1", lambda value: _is_number(value) and 0 < value < 1),
@@ -115,7 +115,7 @@ def spelling(name: str) -> Spelling:
         if key.lower() in parameters:
             raise UsageError(f"{excerpt(name)} sets {key} twice. Keep one.")
         parameters[key.lower()] = _value(value, name) if has_value else True
-    return Spelling(parts["base"], parameters, parts["cutoff"] and int(parts["cutoff"]))
+    return Spelling(parts["base"], parameters, int(parts["cutoff"]) if parts["cutoff"] else None)
 
 
 def check_parameter(name: str, key: str, value: Any) -> None:

@@ -70,7 +70,7 @@ def ranked(run: Any, *, depth: int | None = None, qrels: Any = None) -> pa.Table
     keys = ["query_id", "list_id"] if run.has_lists else ["query_id"]
 
     def top(block: Block) -> tuple[pa.Table, Indices, pa.Table]:
-        lengths = np.diff(block.offsets).clip(max=depth)
+        lengths = np.minimum(np.diff(block.offsets), depth or len(block.scores))
         order = rank_order(block.scores, block.offsets, block.doc_ids)
         rows = order[ranges(block.offsets[:-1], lengths)]
         columns = {
