@@ -52,6 +52,8 @@ def block(pairs):
         rates = [trials.verdict_rate(Verdict.BLOCK, 1000, draw) for draw in draws]
         detail = f"at 400, 2,000, 8,000 queries: {np.round(rates, 3)}"
         report(f"blocked though nowhere worse, {name}", max(rates), at_most=0.05, detail=detail)
+    rate = trials.blocked_at_any_look(trials.nowhere_worse(pairs, 8000), 200)
+    report("  equal, at any of 30 looks on 8,000 fresh queries", rate, at_most=0.05)
     broken = {
         "one segment of 30 queries among 1,000": np.arange(30_000) // 30,
         "15 queries among 2,000, in 134 segments": np.arange(2000) // 15,

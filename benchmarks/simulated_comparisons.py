@@ -126,7 +126,8 @@ def ships_at_any_look(population, n, trials, *, grows, looks=30, seed=0):
         differences = population(rng)(n * looks)
         for look in range(1, looks + 1):
             seen = differences[0 if grows else n * (look - 1) : n * look]
-            if verdict_of(comparison_of(seen), look=look) is Verdict.SHIP:
+            # A bound lies under its mean, so half of the looks need no verdict.
+            if seen.mean() > -MARGIN and verdict_of(comparison_of(seen), look=look) is Verdict.SHIP:
                 return True
         return False
 
@@ -143,6 +144,16 @@ def nowhere_worse(pairs, n, *, improved=0.0, by_traffic=False):
         return comparison_of(differences, segment_of, traffic=traffic)
 
     return draw
+
+
+def blocked_at_any_look(draw, trials, *, looks=30, seed=0):
+    rng = np.random.default_rng(seed)
+    return np.mean(
+        [
+            any(verdict_of(draw(rng), look=look) is Verdict.BLOCK for look in range(1, looks + 1))
+            for _ in range(trials)
+        ]
+    )
 
 
 def one_broken(pairs, segment_of):

@@ -18,7 +18,7 @@ from ranklens_pipeline.labels.sheets import COLUMNS, spreadsheet_notes, with_con
 from ranklens_pipeline.labels.strata import query_columns
 from ranklens_pipeline.metrics import Metric, parse_metrics
 from ranklens_pipeline.results import Result
-from ranklens_pipeline.segments import OVERALL, Segment
+from ranklens_pipeline.segments import Segment
 
 PER_QUERY = 40
 """The most pairs of one query that a queue weighs up: its best-ranked ones."""
@@ -116,14 +116,14 @@ def _list_signs(pool: Pool) -> Floats:
             signs.append(sign / len(seeds) / n_lists[queries])
             is_compared &= (n_lists > 0) | (sign > 0)
             start += len(lists)
-    return np.concatenate(signs) * is_compared[pool.list_query]  # type: ignore[no-any-return]
+    return np.concatenate(signs) * is_compared[pool.list_query]
 
 
 def _emphasis(
     qrels: inputs.Qrels, queries: inputs.Queries | None, segment: Segment | str | None
 ) -> Floats:
     query_ids = qrels.index.queries.keys["query_id"]
-    wanted = json.loads(segment or OVERALL) if not segment or isinstance(segment, str) else segment
+    wanted = json.loads(segment) if isinstance(segment, str) else segment or {}
     known = {
         name: value for name, value in wanted.items() if queries and name in queries.segment_columns
     }

@@ -1,5 +1,6 @@
 """Both rankers' lists, ready to be scored again under grades that are supposed, not known."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -52,8 +53,7 @@ class Pool:
 
     @classmethod
     def of(cls, rankers: Sequence[Sequence[Run]], qrels: Qrels, metrics: Sequence[Metric]) -> Self:
-        depths = [metric.depth for metric in metrics]
-        depth = None if None in depths else max(filter(None, depths))
+        depth = max(metric.depth or sys.maxsize for metric in metrics)
 
         def top(block: Block) -> tuple[pa.Table, pa.Table]:
             is_judged = block.query_numbers >= 0
@@ -63,8 +63,9 @@ class Pool:
             columns = {
                 "query": np.repeat(block.query_numbers[is_judged], lengths),
                 "rank": ranges(1, lengths),
+                "doc": block.doc_ids.take(from_numpy(rows)),
+                "grade": block.grades[rows],
             }
-            columns |= {"doc": block.doc_ids.take(from_numpy(rows)), "grade": block.grades[rows]}
             return block.lists.filter(from_numpy(is_judged)), table_of(columns)
 
         scans = [[run.scan(top, qrels) for run in seeds] for seeds in rankers]

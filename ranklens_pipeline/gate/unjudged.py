@@ -1,7 +1,7 @@
 """A second comparison, in which unjudged documents are as good as their judged neighbours."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,9 @@ import pyarrow as pa
 from ranklens_pipeline import inputs
 from ranklens_pipeline.config.gate import GateSettings, as_settings
 from ranklens_pipeline.gate.pool import Pool, reach_of
-from ranklens_pipeline.inputs.arrays import Floats, offsets_of, table_of
-from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.inputs.arrays import Floats, Indices, offsets_of, table_of
+from ranklens_pipeline.inputs.parallel import parallel_map
 from ranklens_pipeline.metrics import Evaluation, Metric, evaluate, parse_metrics, run_segments
-from ranklens_pipeline.metrics.evaluation import _means
 from ranklens_pipeline.segments import Cuts
 from ranklens_pipeline.stats import Comparison, compare_evaluations
 from ranklens_pipeline.stats.comparing import read_rankers
@@ -72,29 +71,35 @@ def _redrawn_scores(
     """Return each list's metrics, averaged over draws, or None if nothing is drawn."""
     if qrels.index.grades.min() > 0:
         return None
-    pool = Pool.of(rankers, qrels, metrics)
-    scores = None
+    pool, scores = Pool.of(rankers, qrels, metrics), None
     for reach in sorted({reach_of(metric) for metric in metrics if metric.is_quality}):
-        donors = np.flatnonzero(~np.isnan(pool.pair_grade) & (pool.pair_rank <= reach))
-        donors = donors[np.lexsort([pool.pair_grade[donors], pool.pair_query[donors]])]
-        n_donors = np.bincount(pool.pair_query[donors], minlength=pool.n_queries)
-        pairs = pool.unjudged(reach)
-        pairs = pairs[n_donors[pool.pair_query[pairs]] > 0]
-        if not len(pairs):
-            continue
         columns = [i for i, m in enumerate(metrics) if m.is_quality and reach_of(m) == reach]
-        queries, supposition = pool.pair_query[pairs], pool.supposing(pairs)
-        firsts, choices = offsets_of(n_donors)[queries], n_donors[queries]
-        total = sum(
-            supposition.scores(
-                pool.pair_grade[donors[firsts + (quantiles * choices).astype(np.int64)]],
-                [metrics[column] for column in columns],
-            )
-            for quantiles in _latin_hypercube(len(pairs), seed)
-        )
-        scores = pool.scores(metrics) if scores is None else scores
-        scores[np.ix_(supposition.lists, columns)] = total / DRAWS
+        if redrawn := _redraw(pool, reach, [metrics[column] for column in columns], seed):
+            lists, means = redrawn
+            scores = pool.scores(metrics) if scores is None else scores
+            scores[lists[:, None], columns] = means
     return None if scores is None else (pool, scores)
+
+
+def _redraw(
+    pool: Pool, reach: int, metrics: Sequence[Metric], seed: int
+) -> tuple[Indices, Floats] | None:
+    """Return the lists that have a grade to draw in the top `reach`, and their mean metrics."""
+    donors = np.flatnonzero(~np.isnan(pool.pair_grade) & (pool.pair_rank <= reach))
+    grades = pool.pair_grade[donors[np.lexsort([pool.pair_grade[donors], pool.pair_query[donors]])]]
+    n_donors = np.bincount(pool.pair_query[donors], minlength=pool.n_queries)
+    pairs = pool.unjudged(reach)
+    pairs = pairs[n_donors[pool.pair_query[pairs]] > 0]
+    if not len(pairs):
+        return None
+    queries, supposition = pool.pair_query[pairs], pool.supposing(pairs)
+    firsts, choices = offsets_of(n_donors)[queries], n_donors[queries]
+
+    def scores(quantiles: Floats) -> Floats:
+        return supposition.scores(grades[firsts + (quantiles * choices).astype(np.int64)], metrics)
+
+    total = reduce(np.add, parallel_map(scores, _latin_hypercube(len(pairs), seed)))
+    return supposition.lists, total / DRAWS
 
 
 def _latin_hypercube(n_pairs: int, seed: int) -> Floats:
@@ -131,10 +136,4 @@ def _rescored(evaluation: Evaluation, seeds: Sequence[pa.Table], scores: Floats)
             **dict(zip(evaluation.metrics, scores.T, strict=True)),
         }
     )
-    judged = evaluation.per_query.select(["query_id"])
-    rows = positions_in(per_list["query_id"], judged["query_id"])
-    return replace(
-        evaluation,
-        per_query=_means(judged, rows, per_list, evaluation.bounds, len(seeds)),
-        per_list=per_list,
-    )
+    return evaluation.rescored(per_list)

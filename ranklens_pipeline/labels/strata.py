@@ -6,48 +6,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ranklens_pipeline.errors import DataError, UsageError
-from ranklens_pipeline.inputs import Queries, require_column
+from ranklens_pipeline.errors import UsageError
+from ranklens_pipeline.inputs import Queries
 from ranklens_pipeline.inputs.arrays import (
     Indices,
-    from_numpy,
     stable_order,
-    strings,
 )
 from ranklens_pipeline.inputs.grouping import positions_in
-from ranklens_pipeline.segments import MISSING
-
-
-def query_rows(query_ids: pa.Array, queries: Queries) -> Indices:
-    """Return each query's row in `queries`, or -1."""
-    known = queries.table["query_id"]
-    rows = positions_in(query_ids, known)
-    if (rows < 0).all():
-        raise DataError(
-            "The queries table describes none of the judged queries. It has ids such as "
-            f"{known[:3].to_pylist()}, and the labels {query_ids[:3].to_pylist()}."
-        )
-    return rows
 
 
 def query_columns(
     query_ids: pa.Array, queries: Queries | None, names: Iterable[str]
 ) -> dict[str, pa.Array]:
     """Look up columns for each query. A query that the table lacks gets the value `(none)`."""
-    names = list(names)
-    if not names:
-        return {}
-    if queries is None:
-        raise UsageError(
-            f"No input has a segment column {names[0]!r}. Give a queries table that holds it."
-        )
-    rows, columns = from_numpy(query_rows(query_ids, queries) + 1), {}
+    if queries is not None:
+        return {name: queries.values_of(name, query_ids) for name in names}
     for name in names:
-        found = require_column(queries.segment_columns, name, where="The queries table")
-        columns[name] = pa.concat_arrays([strings([MISSING]), *queries.table[found].chunks]).take(
-            rows
-        )
-    return columns
+        raise UsageError(f"No input has a segment column {name!r}. Give a queries table with it.")
+    return {}
 
 
 def group_codes(columns: Mapping[str, pa.Array], n_rows: int) -> Indices:

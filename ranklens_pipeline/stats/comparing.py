@@ -13,7 +13,6 @@ from ranklens_pipeline import inputs
 from ranklens_pipeline.checks import Check, enforce
 from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.inputs.grouping import positions_in
-from ranklens_pipeline.labels.strata import query_rows
 from ranklens_pipeline.metrics import (
     Evaluation,
     Metric,
@@ -135,7 +134,7 @@ def compare_evaluations(
     described = None if queries is None else inputs.queries(queries)
     query_ids, counts = compared_queries(baseline, candidate, baseline_complete=baseline_complete)
     if described:
-        counts["not_in_queries"] = int(np.count_nonzero(query_rows(query_ids, described) < 0))
+        counts["not_in_queries"] = int(np.count_nonzero(described.rows_of(query_ids) < 0))
 
     layout = lay_out(query_ids, as_cuts(by), described, [baseline, candidate])
     scores = Scores(layout.scores(baseline, names), layout.scores(candidate, names))

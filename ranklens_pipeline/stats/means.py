@@ -60,7 +60,7 @@ class Estimate:
 
     @property
     def p_change(self) -> Floats:
-        return 2 * np.minimum(self.p_fall, self.p_rise)  # type: ignore[no-any-return]
+        return 2 * np.minimum(self.p_fall, self.p_rise)
 
     @property
     def deviation(self) -> Floats:

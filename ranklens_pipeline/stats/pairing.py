@@ -11,7 +11,7 @@ from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import Queries
 from ranklens_pipeline.inputs.arrays import Mask, contiguous, from_numpy, to_numpy
 from ranklens_pipeline.inputs.grouping import key_codes, positions_in
-from ranklens_pipeline.labels.strata import query_columns, query_rows, sorted_groups
+from ranklens_pipeline.labels.strata import query_columns, sorted_groups
 from ranklens_pipeline.metrics import Evaluation, run_segments
 from ranklens_pipeline.segments import OVERALL, Cut, segment_key
 from ranklens_pipeline.stats.groups import Floats, Integers
@@ -42,7 +42,7 @@ def traffic_weights(query_ids: pa.Array, queries: Queries | None) -> Floats | No
     """Return each query's weight, 0 for one that the table lacks."""
     if queries is None or "weight" not in queries.table.column_names:
         return None
-    weights = np.append(to_numpy(queries.table["weight"]), 0)[query_rows(query_ids, queries)]
+    weights = np.append(to_numpy(queries.table["weight"]), 0)[queries.rows_of(query_ids)]
     if not weights.any():
         raise DataError("Every compared query has a weight of 0. Give real ones, or none.")
     return weights / weights.max()  # type: ignore[no-any-return]
