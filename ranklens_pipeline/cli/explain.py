@@ -110,6 +110,7 @@ def _diagnose(
     queries: inputs.Queries | None,
 ) -> explain.Diagnosis:
     segment = dict(entry.split("=", 1) for entry in arguments.within)
+    baseline: tuple[inputs.Run, ...]
     baseline_model = None
     if arguments.baseline_model:
         path = arguments.baseline_model

@@ -1,4 +1,4 @@
-"""Why a candidate is worse than the baseline: which queries lost, how, and through which features."""
+"""Why a candidate is worse: which queries lost, how, and through which features."""
 
 import json
 from collections.abc import Sequence

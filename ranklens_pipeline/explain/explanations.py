@@ -17,7 +17,6 @@ from ranklens_pipeline.explain.lists import (
     judged_grades,
     matching_rows,
     query_texts,
-    values_at,
 )
 from ranklens_pipeline.explain.progress import Listener, to_stderr
 from ranklens_pipeline.explain.results import Importance, PairExplanation, WorstQueries
@@ -27,7 +26,6 @@ from ranklens_pipeline.explain.shuffling import Candidates, metric_drops, metric
 from ranklens_pipeline.inputs.arrays import Floats, Indices, owners
 from ranklens_pipeline.inputs.columns import Names
 from ranklens_pipeline.inputs.features import features as read_features
-from ranklens_pipeline.inputs.grouping import positions_in
 from ranklens_pipeline.metrics import Metric, RankedLists, parse_metric
 from ranklens_pipeline.segments import MISSING, Cuts, as_cuts
 from ranklens_pipeline.stats.groups import Groups
@@ -78,8 +76,8 @@ class Explainer:
             candidates = candidates.take(np.sort(drawn))
         segments = self._segments(candidates, by)
         columns = feature_groups(scorer, candidates, groups)
-        value = float(metric_values(scorer, candidates, metric).mean())
-        drops = self._drops(candidates, metric, list(columns.values()), repeats, seed)
+        values, drops = self._drops(candidates, metric, list(columns.values()), repeats, seed)
+        value = float(values.mean())
 
         constant = tuple(
             scorer.names[i] for i in np.flatnonzero(~candidates.varying(scorer.matrix))
@@ -148,7 +146,7 @@ class Explainer:
     def worst_queries(
         self, metric: Any = "ndcg@10", *, top: int = 10, repeats: int = 20, seed: int = 0
     ) -> WorstQueries:
-        """Find the lowest queries that have a relevant document, and the features that move them."""
+        """Find the lowest queries that have a relevant document, and what moves them."""
         metric, names, candidates = parse_metric(metric), self._scorer.names, self._candidates
         _require_shuffles(repeats, seed)
         judged, offsets = judged_grades(candidates.query_ids, candidates.qrels)
@@ -157,7 +155,8 @@ class Explainer:
         values = metric_values(self._scorer, candidates, metric)
         worst = winnable[np.argsort(values[winnable], kind="stable")[: _at_least(1, top=top)]]
         chosen = candidates.take(worst)
-        drops = self._drops(chosen, metric, [[index] for index in range(len(names))], repeats, seed)
+        singly = [[index] for index in range(len(names))]
+        _, drops = self._drops(chosen, metric, singly, repeats, seed)
         moved, mover = np.nonzero(drops)
         columns = {
             "query_id": chosen.query_ids,
@@ -206,14 +205,14 @@ class Explainer:
         groups: list[list[int]],
         repeats: int,
         seed: int,
-    ) -> Floats:
+    ) -> tuple[Floats, Floats]:
         """Shuffle only the groups that can change a score; the others drop by 0."""
         movable = candidates.varying(self._scorer.matrix)
         if self._scorer.forest:
             movable &= self._scorer.forest.used
         active = [number for number, group in enumerate(groups) if movable[group].any()]
         drops = np.zeros((len(candidates), len(groups)))
-        drops[:, active] = metric_drops(
+        values, drops[:, active] = metric_drops(
             self._scorer,
             candidates,
             metric,
@@ -223,7 +222,7 @@ class Explainer:
             fast_path=self._fast_path,
             listener=self._progress,
         )
-        return drops
+        return values, drops
 
     def _segments(self, candidates: Candidates, by: Cuts) -> dict[str, Indices]:
         """Return each segment's queries, all of them first."""
@@ -236,9 +235,8 @@ class Explainer:
     def _segment_values(self, candidates: Candidates, name: str) -> pa.Array:
         features, queries = self._scorer.features, self._queries
         described = queries.segment_columns if queries else ()
-        if queries and (column := inputs.find_column(described, name)):
-            rows = positions_in(candidates.query_ids, queries.table["query_id"])
-            return values_at(queries.table[column], rows).fill_null(MISSING)
+        if queries and inputs.find_column(described, name):
+            return queries.values_of(name, candidates.query_ids)
         if not (column := inputs.find_column(features.names, name)):
             hint = did_you_mean(name, [*described, *features.names])
             raise UsageError(f"Neither the queries nor the features have a column {name!r}.{hint}")

@@ -24,8 +24,23 @@ N_SAMPLES = 5
 def feature_checks(
     model: Any, features: Any, *, may_be_constant: Collection[str] = ()
 ) -> tuple[Check, ...]:
-    """Check that no feature which the model relies on is null, or constant, in every row."""
-    return scorer_checks(Scorer(model, read_features(features)), may_be_constant)
+    """Check that no feature which the model relies on is null, or constant, in every row.
+
+    A model that can match its features only by position gets a warning too.
+    """
+    scorer = Scorer(model, read_features(features))
+    unnamed = (
+        Check(
+            name="named_features",
+            observed=0,
+            low=1,
+            blocking=False,
+            message=note,
+            remedy="If training had another order, the scores are wrong. Give the model names.",
+        )
+        for note in scorer.notes
+    )
+    return (*scorer_checks(scorer, may_be_constant), *unnamed)
 
 
 def scorer_checks(scorer: Scorer, may_be_constant: Collection[str] = ()) -> tuple[Check, ...]:
@@ -49,11 +64,11 @@ def scorer_checks(scorer: Scorer, may_be_constant: Collection[str] = ()) -> tupl
             samples=tuple({"feature": name} for name in names[:N_SAMPLES]),
         )
 
-    constant = (matrix == matrix[0]).all(axis=0)
+    constant = np.all(matrix == matrix[0], axis=0)
     # Only a model that weighs its features shows that one of them varied in training.
     matters = shares is not None and bool(shares @ (constant & watched) > TOLERATED_SHARE)
     return (
-        check("null", np.isnan(matrix).all(axis=0), blocking=True),
+        check("null", np.all(np.isnan(matrix), axis=0), blocking=True),
         check("constant", constant, blocking=matters),
     )
 

@@ -1,7 +1,8 @@
 """A model bound to a table of features: which columns it reads, and the scores that it gives."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from ranklens_pipeline.errors import DataError, RanklensError, did_you_mean
 from ranklens_pipeline.explain.forest import Forest
 from ranklens_pipeline.explain.lists import ABSENT, matching_rows, sample_pairs
 from ranklens_pipeline.explain.models import as_model, first_line
-from ranklens_pipeline.explain.models.base import Batch, Model, codes, floats, is_label
+from ranklens_pipeline.explain.models.base import Batch, Model, codes, floats, is_words
 from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.inputs.features import Features
 from ranklens_pipeline.inputs.features import features as read_features
@@ -45,7 +46,8 @@ class Scorer:
     def score(self, matrix: Floats) -> Floats:
         """Shapes: (rows, features) -> (rows,), all finite."""
         scores = self._predict(matrix)
-        if not np.isfinite(scores).all():
+        # The table's own rows are checked too, since a fault among them can be named.
+        if not np.isfinite(scores).all() and np.isfinite(self.scores).all():
             raise DataError(f"{self.model.name} gives NaN or infinity for some mix of features.")
         return scores
 
@@ -71,7 +73,8 @@ class Scorer:
         """
         probe = self.matrix[:: max(1, len(self.matrix) // PROBE_ROWS)]
         expected = self.score(probe)
-        forest = self.model.forest()
+        with self._asking():
+            forest = self.model.forest()
         if forest is None:
             return None
         # Some libraries add their leaves up in float32.
@@ -82,26 +85,34 @@ class Scorer:
     @cached_property
     def own_importance(self) -> Floats | None:
         """Each feature's share of the library's own measure."""
-        amounts = self.model.own_importance()
+        with self._asking():
+            amounts = self.model.own_importance()
         if amounts is None or len(amounts) != len(self.names) or not amounts.sum() > 0:
             return None
         return floats(amounts / amounts.sum())
 
     def _predict(self, matrix: Floats) -> Floats:
-        try:
+        with self._asking():
             scores = floats(self.model.predict(Batch(matrix, self.names, self._levels)))
+        if scores.shape == (len(matrix), 2) and np.allclose(scores.sum(axis=1), 1, atol=1e-3):
+            return scores[:, 1]
+        if scores.shape not in [(len(matrix),), (len(matrix), 1)]:
+            raise DataError(
+                f"{self.model.name} gives shape {scores.shape} for {len(matrix):,} documents. "
+                "Pass a function that returns one score for each."
+            )
+        return scores.ravel()
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
         except RanklensError:
             raise
         except Exception as error:  # Each library, and each user's function, fails in its own way.
             raise DataError(
                 f"{self.model.name} cannot score {self.features.name}: {first_line(error)}."
             ) from error
-        if scores.shape not in [(len(matrix),), (len(matrix), 1), (len(matrix), 2)]:
-            raise DataError(
-                f"{self.model.name} gives shape {scores.shape} for {len(matrix):,} documents. "
-                "Pass a function that returns one score for each."
-            )
-        return scores.reshape(len(matrix), -1)[:, -1]
 
 
 def model_run(model: Any, features: Any, *, name: str = "model") -> inputs.Run:
@@ -123,7 +134,7 @@ def within_features(run: inputs.Run, features: Features) -> inputs.Run:
 
 
 def _with_feature_zero(model: Model, features: Features) -> Features:
-    """LightGBM and XGBoost count from 0, so training on a LETOR file leaves them an empty column."""
+    """Libraries that count from 0 find an empty first column when they train on a LETOR file."""
     if features.is_numbered and model.width == len(features.names) + 1:
         importance = model.own_importance()
         if importance is not None and importance[0] == 0:
@@ -156,13 +167,15 @@ def _input_columns(model: Model, features: Features) -> tuple[str, ...]:
 
 def _by_position(model: Model, features: Features, width: int | None) -> tuple[str, ...]:
     columns = features.names
-    numeric = tuple(name for name in columns if not is_label(features.table[name]))
-    for chosen in (columns, numeric):
-        if width in (None, len(chosen)):
-            return chosen
+    numeric = tuple(name for name in columns if not is_words(features.table[name]))
+    if width == len(columns) or (width is None and model.takes_words):
+        return columns
+    if numeric and width in (None, len(numeric)):
+        return numeric
     raise DataError(
-        f"{model.name} takes {width} features and has no names for them, but {features.name} "
-        f"holds {len(columns)}: {listed(columns)}. Keep just its features, in the order of training."
+        f"{model.name} takes {width or 'numeric'} features and has no names for them, but "
+        f"{features.name} holds {len(columns)}: {listed(columns)}. Keep just its features, in the "
+        "order of training."
     )
 
 

@@ -1,6 +1,6 @@
 """How far a metric falls, query by query, when features are shuffled among a query's documents."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -134,14 +134,17 @@ def metric_drops(
     seed: int,
     fast_path: bool | None,
     listener: Listener | None,
-) -> Floats:
-    """Return each query's mean fall when each group of features is shuffled: (queries, groups).
+) -> tuple[Floats, Floats]:
+    """Return each query's metric, and its mean fall when each group of features is shuffled.
 
+    Shapes: (queries,), (queries, groups).
     All groups get the same shuffles, so that chance does not set them apart.
     """
     forest = scorer.forest
+    shuffled_scores: Callable[[Floats, Indices], tuple[Floats, Iterable[Floats]]]
+    each: Callable[[Callable[[Indices], int], Iterable[Indices]], Iterable[int]]
     n_walks = len(candidates.rows) * len(groups) * repeats * (len(forest.roots) if forest else 0)
-    if forest and (n_walks >= FAST_PATH_WALKS if fast_path is None else fast_path):
+    if forest and groups and (n_walks >= FAST_PATH_WALKS if fast_path is None else fast_path):
         from ranklens_pipeline.explain.tree_kernel import TreeShuffler
 
         shuffled_scores, each = TreeShuffler(forest, groups).scores, parallel_map
@@ -149,22 +152,24 @@ def metric_drops(
         # The libraries use every core themselves, and a user's function may not be thread-safe.
         shuffled_scores, each = partial(_rescored, scorer, groups), map
 
-    def block_drops(queries: Indices) -> tuple[Indices, Floats]:
+    def measure(queries: Indices) -> int:
         block = candidates.take(queries)
         rng = np.random.default_rng([seed, queries[0]])
         donors = np.argsort(owners(block.offsets) + rng.random((repeats, len(block.rows))) / 2)
         scores, by_group = shuffled_scores(scorer.matrix[block.rows], donors)
         meter = Meter(block, metric, repeats)
-        values = meter(np.tile(scores, (repeats, 1)))
-        return queries, np.array([(values - meter(shuffled)).mean(axis=0) for shuffled in by_group])
+        unshuffled = meter(np.tile(scores, (repeats, 1)))
+        values[queries] = unshuffled[0]
+        for group, shuffled in enumerate(by_group):
+            drops[queries, group] = (unshuffled - meter(shuffled)).mean(axis=0)
+        return len(block.rows)
 
-    drops = np.zeros((len(candidates), len(groups)))
+    values, drops = np.empty(len(candidates)), np.empty((len(candidates), len(groups)))
     progress = Progress("Shuffling features", len(candidates.rows), listener)
-    n_rows = min(BLOCK_ROWS, 1 + BLOCK_CELLS // (len(scorer.names) * repeats))
-    for queries, block in each(block_drops, candidates.blocks(n_rows)) if groups else ():
-        drops[queries] = block.T
-        progress.advance(int(candidates.lengths[queries].sum()))
-    return drops
+    block_rows = min(BLOCK_ROWS, 1 + BLOCK_CELLS // (len(scorer.names) * repeats))
+    for n_rows in each(measure, candidates.blocks(block_rows)):
+        progress.advance(n_rows)
+    return values, drops
 
 
 def _rescored(

@@ -53,7 +53,8 @@ class Pushes:
 
     def _winners(self) -> Indices:
         """Number the features from 1, leaving 0 for none."""
-        return np.pad(self.amounts, [(0, 0), (1, 0)]).argmax(axis=1)
+        winners: Indices = np.pad(self.amounts, [(0, 0), (1, 0)]).argmax(axis=1)
+        return winners
 
 
 def find_pushes(

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import sources
@@ -127,9 +126,12 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _typed(cells: pa.ChunkedArray) -> pa.Array:
-    """Give a column of a text file the type that all its cells have. `007` stays text."""
+    """Give a column of a text file the type that all its cells have.
+
+    `007` and `none` may be categories, so they stay text, which a model can still read as numbers.
+    """
     text = as_ids(cells)
-    if matches(text, r"^0\d").any():
+    if matches(text, r"(?i)^0\d|^none$").any():
         return text
     for kind in (pa.int64(), pa.float64(), pa.bool_()):
         try:

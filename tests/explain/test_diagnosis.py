@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ranklens_pipeline as rl
-from ranklens_pipeline import UsageError, demo
+from benchmarks.accuracy_explain import diagnose_a_shop
+from ranklens_pipeline import UsageError
 from ranklens_pipeline.explain import model_run
 from tests.explain.data import IDS, NUMERIC, catalogue
 
@@ -166,30 +167,12 @@ def test_a_flipped_weight_is_the_first_suspect_whatever_the_scales(known):
     assert diagnosis.rows[0]["explanation"].endswith("price did most to swap them.")
 
 
-def first_suspect(folder, seed):
-    rng = np.random.default_rng(seed)
-    feature = str(rng.choice(demo.FAULTY_FEATURES))
-    segment = demo.FAULTY_SEGMENTS[rng.integers(len(demo.FAULTY_SEGMENTS))]
-    demo.write_shop(folder, seed=seed, faulty_feature=feature, faulty_segment=segment, events=False)
-    diagnosis = rl.diagnose(
-        folder / "runs/production.trec",
-        folder / "runs/candidate.trec",
-        folder / "labels",
-        segment=dict([segment]),
-        queries=folder / "queries.csv",
-        features=folder / "features.parquet",
-        baseline_model=folder / "models/production.txt",
-        candidate_model=folder / "models/next/mobile_regression.txt",
-    )
-    return feature, diagnosis.suspects["feature"][0].as_py()
-
-
 def test_the_fault_planted_in_a_shop_is_the_first_suspect(tmp_path):
-    planted, found = first_suspect(tmp_path, seed=0)
-    assert found == planted
+    planted, suspects = diagnose_a_shop(tmp_path, seed=0)
+    assert suspects[0]["feature"] == planted
 
 
 @pytest.mark.services
 def test_the_planted_fault_comes_first_in_18_of_20_shops(tmp_path):
-    outcomes = [first_suspect(tmp_path, seed) for seed in range(20)]
-    assert sum(planted == found for planted, found in outcomes) >= 18
+    outcomes = [diagnose_a_shop(tmp_path, seed) for seed in range(20)]
+    assert sum(suspects[0]["feature"] == planted for planted, suspects in outcomes) >= 18

@@ -18,7 +18,10 @@ def read(tmp_path, text, name="features.txt", **columns):
 
 
 def test_a_text_file_gets_the_types_of_its_cells(tmp_path):
-    text = "Export of May\n\nQID;Doc;Label;rating;price;new;zip\n7;a;2;4;1,5;True;007\n;;;;;;\n7;b;;5;;false;120\n"
+    text = (
+        "Export of May\n\nQID;Doc;Label;rating;price;new;zip\n"
+        "7;a;2;4;1,5;True;007\n;;;;;;\n7;b;;5;;false;120\n"
+    )
     assert read(tmp_path, text) == {
         "query_id": ["7", "7"],
         "doc_id": ["a", "b"],
@@ -53,7 +56,10 @@ def test_frames_with_their_own_column_names(kind):
 
 
 def test_letor_rows_are_sparse_and_may_name_their_documents(tmp_path):
-    text = "# made today\r\n2 qid:7 1:0.5 3:-1e2 #docid = GX1 inc = 1\r\n\r\n0\tqid:7  2:4 #docid = GX2\r\n"
+    text = (
+        "# made today\r\n2 qid:7 1:0.5 3:-1e2 #docid = GX1 inc = 1\r\n"
+        "\r\n0\tqid:7  2:4 #docid = GX2\r\n"
+    )
     assert read(tmp_path, text, query="ignored") == {
         "query_id": ["7", "7"],
         "doc_id": ["GX1", "GX2"],

@@ -43,6 +43,16 @@ def test_categories_score_as_in_the_training_frame(booster, model_file, frame, t
     assert_array_equal(scores_of(model_file, source, frame), expected)
 
 
+def test_files_may_each_have_their_own_categories(booster, frame, tmp_path):
+    for number, rows in frame.groupby(frame["brand"] == "zed"):
+        rows["brand"] = rows["brand"].cat.remove_unused_categories()
+        rows.to_parquet(tmp_path / f"{number}.parquet")
+    assert_array_equal(scores_of(booster, tmp_path, frame), booster.predict(frame[MIXED]))
+    assert_array_equal(
+        scores_of(lambda x: x["brand"] == "mole", tmp_path, frame), frame["brand"] == "mole"
+    )
+
+
 def test_an_unseen_category_is_missing(booster, frame):
     frame["brand"] = frame["brand"].cat.rename_categories({"zed": "new"})
     assert_array_equal(scores_of(booster, frame), booster.predict(frame[MIXED]))

@@ -1,5 +1,6 @@
 """Every kind of model but LightGBM, really trained, against its own `predict`."""
 
+import json
 import pickle
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn import compose, ensemble, linear_model, pipeline, preprocessing, tr
 
 import ranklens_pipeline as rl
 from ranklens_pipeline import DataError, UsageError
-from ranklens_pipeline.explain import load_model, model_run
+from ranklens_pipeline.explain import feature_checks, load_model, model_run
 from ranklens_pipeline.explain.scoring import Scorer
 from ranklens_pipeline.inputs.features import features
 from tests.explain.data import IDS, MIXED, NUMERIC, sizes, to_onnx, train_lightgbm
@@ -68,7 +69,7 @@ def test_a_function_takes_a_frame_or_a_matrix(frame):
     frame["sku"] = 2**60 + np.arange(len(frame))
     by_name = scores_of(lambda x: (x["brand"] == "zed") + x["sku"] % 3, frame)
     assert_array_equal(by_name, (frame["brand"] == "zed") + frame["sku"] % 3)
-    by_place = scores_of(lambda x: x[:, 0] - x[:, 2], frame[[*IDS, *NUMERIC]])
+    by_place = scores_of(lambda x: x[:, 0] - x[:, 2], frame[[*IDS, "brand", *NUMERIC]])
     assert_array_equal(by_place, frame["match"] - frame["stock"])
 
 
@@ -77,6 +78,7 @@ def test_a_function_takes_a_frame_or_a_matrix(frame):
     [
         (lambda x: x["price"], r"no finite score for \d+ rows .* query 'q000'"),
         (lambda x: x["absent"], "KeyError.*absent"),
+        (lambda x: x[["match", "noise"]], r"shape \(720, 2\)"),
         (lambda x: 1.0, r"shape \(\)"),
         (lambda x: np.ones((len(x), 3)), r"shape \(720, 3\)"),
     ],
@@ -110,9 +112,24 @@ def test_an_onnx_export_takes_names_and_categories_from_its_source(
 
 def test_an_onnx_export_alone_says_which_columns_it_read(frame, tmp_path):
     export = to_onnx(train_lightgbm(frame, NUMERIC), tmp_path / "ranker.onnx")
-    importance = rl.explainer(export, frame).importance(repeats=2)
+    importance = rl.explainer(export, frame.drop(columns="size")).importance(repeats=2)
     assert importance.rows[0]["feature"] == "match"
     assert "read these in order: match, price, stock, noise" in importance.notes[-1]
+    (warning,) = (
+        check for check in feature_checks(export, frame[[*IDS, *NUMERIC]]) if not check.passed
+    )
+    assert (warning.name, warning.blocking) == ("named_features", False)
+
+
+def test_an_onnx_export_may_carry_its_feature_names(frame, tmp_path):
+    import onnx
+
+    booster = train_lightgbm(frame, NUMERIC)
+    graph = onnx.load(to_onnx(booster, tmp_path / "ranker.onnx"))
+    graph.metadata_props.add(key="feature_names", value=json.dumps(NUMERIC))
+    assert_allclose(
+        scores_of(graph, frame[[*IDS, *MIXED[::-1]]]), booster.predict(frame[NUMERIC]), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("batch", [None, 1, 7])
@@ -166,11 +183,13 @@ def test_xgboost(frame, tmp_path, suffix, settings):
 def test_xgboost_stops_early_and_takes_other_missing_values(frame):
     import xgboost
 
-    rows, grades = frame[NUMERIC].to_numpy(), frame["relevance"]
-    model = xgboost.XGBRegressor(early_stopping_rounds=5, learning_rate=0.9, missing=0.0, n_jobs=1)
+    rows, grades = frame[MIXED], frame["relevance"]
+    model = xgboost.XGBRegressor(
+        early_stopping_rounds=5, learning_rate=0.9, missing=-2.0, enable_categorical=True, n_jobs=1
+    )
     model.fit(rows[:400], grades[:400], eval_set=[(rows[400:], grades[400:])], verbose=False)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
-    assert_allclose(scores_of(model, frame), model.predict(rows), atol=1e-6)
+    assert_allclose(scores_of(model, frame.astype({"size": int})), model.predict(rows), atol=1e-6)
 
 
 def train_catboost(frame, columns, **settings):

@@ -13,7 +13,7 @@ from ranklens_pipeline.explain.models.functions import FunctionModel, TorchModel
 from ranklens_pipeline.explain.models.lightgbm import LightGBMModel
 from ranklens_pipeline.explain.models.onnx import OnnxModel, open_session
 from ranklens_pipeline.explain.models.sklearn import SklearnModel
-from ranklens_pipeline.explain.models.xgboost import XGBoostModel
+from ranklens_pipeline.explain.models.xgboost import XGBoostModel, read_booster
 
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 MODEL_SUFFIXES = (".txt", ".lgb", ".onnx", ".cbm", ".json", ".ubj", *PICKLE_SUFFIXES)
@@ -93,8 +93,7 @@ def _read(file: Path, source: Model | None) -> Model:
             catboost = import_optional("catboost", install="catboost")
             return CatBoostModel(catboost.CatBoost().load_model(str(file)))
         case ".json" | ".ubj":
-            xgboost = import_optional("xgboost", install="xgboost")
-            return XGBoostModel(xgboost.Booster(model_file=file))
+            return XGBoostModel(read_booster(file))
         case ".pkl" | ".pickle":
             return _adapt(pickle.loads(file.read_bytes()))
         case ".joblib":

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from ranklens_pipeline.explain.forest import Forest
 from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.inputs.columns import parse_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +38,7 @@ class Batch:
     def frame(self) -> pd.DataFrame:
         import pandas as pd
 
-        frame = pd.DataFrame(self.matrix, columns=list(self.names))
+        frame = pd.DataFrame(self.matrix, columns=list(self.names), copy=True)
         for index in self.levels:
             frame[self.names[index]] = self.column(index).to_pandas()
         return frame
@@ -52,6 +53,8 @@ class Model(ABC):
     """The features that it takes, in order, if it knows them."""
     width: int | None = None
     """How many features it takes, if it knows only that."""
+    takes_words = False
+    """Whether, knowing neither, it is handed columns of text too."""
 
     @abstractmethod
     def predict(self, batch: Batch) -> Any:
@@ -92,6 +95,14 @@ def codes(column: pa.ChunkedArray, levels: pa.Array) -> Floats:
 def is_label(column: pa.ChunkedArray) -> bool:
     """Whether a column holds text or categories rather than numbers."""
     return bool(pa.types.is_dictionary(column.type) or pa.types.is_string(column.type))
+
+
+def is_words(column: pa.ChunkedArray | pa.Array) -> bool:
+    """Whether a column is text through and through, unlike numbers with a slip among them."""
+    if not is_label(column):
+        return False
+    numbers, unreadable = parse_numbers(distinct(column), where="a feature")
+    return bool(unreadable.any() and np.isnan(numbers).all())
 
 
 def floats(values: Any) -> Floats:

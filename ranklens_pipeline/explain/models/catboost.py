@@ -19,6 +19,7 @@ class CatBoostModel(Model):
     def __init__(self, model: Any) -> None:
         self._model = model
         self.names = tuple(model.feature_names_)
+        self.width = len(self.names)
         self._labels = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
 
     def predict(self, batch: Batch) -> Any:

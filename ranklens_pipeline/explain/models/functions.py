@@ -5,11 +5,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from ranklens_pipeline.explain.models.base import Batch, Levels, Model, distinct
+from ranklens_pipeline.explain.models.base import Batch, Levels, Model, distinct, is_words
 
 
 class FunctionModel(Model):
-    """A function of a DataFrame of features or, if it refuses one, of a matrix."""
+    """A function of a DataFrame of features or, if it refuses one, of a matrix of the numbers."""
+
+    takes_words = True
 
     def __init__(self, function: Callable[[Any], Any], names: Sequence[str] | None = None) -> None:
         self._function = function
@@ -17,14 +19,13 @@ class FunctionModel(Model):
         self._takes_frame = True
 
     def predict(self, batch: Batch) -> Any:
-        frame = batch.frame()
         if not self._takes_frame:
-            return self._function(frame.to_numpy(dtype=float))
+            return self._function(_numbers(batch))
         try:
-            return self._function(frame)
+            return self._function(batch.frame())
         except Exception as with_frame:
             try:
-                scores = self._function(frame.to_numpy(dtype=float))
+                scores = self._function(_numbers(batch))
             except Exception as with_matrix:
                 raise ValueError(
                     f"given a DataFrame, {with_frame!r}; given a matrix, {with_matrix!r}"
@@ -39,6 +40,11 @@ class FunctionModel(Model):
             for index, column in enumerate(columns.columns)
             if not pa.types.is_floating(column.type)
         }
+
+
+def _numbers(batch: Batch) -> Any:
+    words = [batch.names[index] for index, levels in batch.levels.items() if is_words(levels)]
+    return batch.frame().drop(columns=words).to_numpy(dtype=float)
 
 
 class TorchModel(Model):

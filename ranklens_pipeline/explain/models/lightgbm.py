@@ -75,8 +75,8 @@ class LightGBMModel(Model):
                 best, most_found = levels, sum(found.values())
         if best is None:
             raise DataError(
-                f"{self.name} was trained with {len(self._categories)} pandas category columns, and "
-                "does not say which. Give those features as categories or text, and no others."
+                f"{self.name} was trained with {len(self._categories)} pandas category columns, "
+                "and does not say which. Give just those features as categories or text."
             )
         return best
 

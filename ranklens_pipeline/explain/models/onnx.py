@@ -1,5 +1,6 @@
 """ONNX models, run by onnxruntime."""
 
+import json
 import os
 from typing import Any
 
@@ -29,7 +30,7 @@ class OnnxModel(Model):
     """A graph with one input per feature, or one matrix of them all.
 
     A matrix has no feature names and no categories. It takes those of `source`, the model that it
-    was exported from, if that is given.
+    was exported from, or else the names in the graph's metadata.
     """
 
     def __init__(self, session: Any, source: Model | None = None) -> None:
@@ -42,6 +43,8 @@ class OnnxModel(Model):
             self.names = tuple(put.name for put in self._inputs)
         elif source is not None:
             self.names, self.width = source.names, source.width
+        elif names := session.get_modelmeta().custom_metadata_map.get("feature_names"):
+            self.names = tuple(map(str, json.loads(names)))
         elif isinstance(shape[-1], int):
             self.width = shape[-1]
         # An export that was traced with an example takes only that many rows at a time.

@@ -1,14 +1,36 @@
 """XGBoost boosters and their scikit-learn wrappers."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ranklens_pipeline.errors import import_optional
 from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
 from ranklens_pipeline.explain.models.base import Batch, Levels, Model, floats
 from ranklens_pipeline.inputs.arrays import Floats
+
+_REWRITE = """
+import sys, xgboost
+try:
+    sys.stdout.buffer.write(xgboost.Booster(model_file=sys.argv[1]).save_raw("json"))
+except xgboost.core.XGBoostError as error:
+    sys.exit(str(error))
+"""
+
+
+def read_booster(file: Path) -> Any:
+    """XGBoost reads past the end of a damaged file and crashes, so another process reads first."""
+    xgboost = import_optional("xgboost", install="xgboost")
+    command = [sys.executable, "-P", "-W", "ignore", "-c", _REWRITE, str(file)]
+    done = subprocess.run(command, capture_output=True, check=False)
+    if done.returncode:
+        raise ValueError(done.stderr.decode(errors="replace") or "XGBoost crashes on it")
+    return xgboost.Booster(model_file=bytearray(done.stdout))
 
 
 class XGBoostModel(Model):
@@ -36,7 +58,7 @@ class XGBoostModel(Model):
 
     def levels(self, columns: pa.Table) -> Levels:
         """Before 3.1 a model did not keep its categories, and relied on those of the frame."""
-        kept = []
+        kept: list[tuple[str, pa.Array]] = []
         if self._categorical and hasattr(self._booster, "get_categories"):
             categories = self._booster.get_categories(export_to_arrow=True)
             kept = [] if categories.empty() else categories.to_arrow()
