@@ -1,7 +1,7 @@
 """Where every row went, and whether a log that lost so many can be trusted."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -19,12 +19,14 @@ Row = dict[str, Any]
 _SHOW_COUNTS = ("impressions", "duplicate_shows", "malformed_shows")
 _READABLE = ("matched", "no_show", "not_shown", "outside_window")
 _UNJOINED = {
-    "no_show": "Most name a request that has no show (no_show): the two streams use different "
-    "request ids, shows were lost, or their times are more than the horizon apart.",
-    "not_shown": "Most name a document that their request did not show (not_shown): the two "
-    "streams use different document ids, or the logged lists are cut short.",
-    "malformed": "Most lack a value or have one that cannot be read (malformed).",
+    "no_show": "name a request that has no show (no_show): the two streams use different request "
+    "ids, shows were lost, or their times are more than the horizon apart.",
+    "not_shown": "name a document that their request did not show (not_shown): the two streams "
+    "use different document ids, or the logged lists are cut short.",
+    "malformed": "lack a value, or have one that cannot be read (malformed).",
 }
+_EARLY = "Most come before their show: the two streams' clocks or time zones differ."
+_LATE = "Most come late: the window is too short, or the clocks or time zones differ."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +111,7 @@ class _Audit:
             total=self._total(*_SHOW_COUNTS),
             limit=limits.malformed_shows,
             what="shows are malformed",
-            cause="They lack a value or have one that cannot be read.",
+            causes={"malformed_shows": "They lack a value, or have one that cannot be read."},
         )
         yield self._share(
             "duplicate_shows",
@@ -117,7 +119,7 @@ class _Audit:
             total=n_impressions + n_duplicates,
             limit=limits.duplicate_shows,
             what="shows are duplicates",
-            cause="They were delivered or exported twice, or a request id names several searches.",
+            causes={"duplicate_shows": "They were sent twice, or searches share a request id."},
         )
 
     def share_checks(self) -> Iterator[Check]:
@@ -125,15 +127,18 @@ class _Audit:
         limits = self.settings.limits
         event = max((*self.settings.rewards, "reward"), key=lambda e: self._of_type(e).total())
         reasons = self._of_type(event)
-        main_reason = max(_UNJOINED, key=reasons.__getitem__)
+        causes = {
+            reason: f"{n:,} {_UNJOINED[reason]}"
+            for reason, n in reasons.most_common()
+            if n and reason in _UNJOINED
+        }
         yield self._share(
             "dropped_feedback",
             n=sum(reasons[reason] for reason in _UNJOINED),
             total=reasons.total(),
             limit=limits.dropped,
             what=f"{event} events could not be joined",
-            cause=_UNJOINED[main_reason],
-            reason=main_reason,
+            causes=causes,
             event=event,
         )
         n_early = self._of_type(event, "n_before_show")["outside_window"]
@@ -143,9 +148,7 @@ class _Audit:
             total=reasons.total(),
             limit=limits.outside_window,
             what=f"{event} events fell outside the window",
-            cause="Most come before their show: the two streams' clocks or time zones differ."
-            if 2 * n_early > reasons["outside_window"]
-            else "Most come late: the window is too short, or the clocks or time zones differ.",
+            causes={"outside_window": _EARLY if 2 * n_early > reasons["outside_window"] else _LATE},
             event=event,
         )
 
@@ -176,8 +179,7 @@ class _Audit:
         total: int,
         limit: float,
         what: str,
-        cause: str,
-        reason: str | None = None,
+        causes: Mapping[str, str],
         event: str | None = None,
     ) -> Check:
         share, floor = n / total if total else 0.0, self.settings.limits.min_events
@@ -187,8 +189,8 @@ class _Audit:
             observed=share,
             high=limit if total >= floor else 1.0,
             message=f"{self.scope}: {n:,} of {total:,} {what} ({share:.1%}; {bound}).",
-            remedy=cause + self._example(reason or name, event),
-            samples=self._samples(reason or name, event),
+            remedy=" ".join(text + self._example(why, event) for why, text in causes.items()),
+            samples=tuple(row for reason in causes for row in self._samples(reason, event)),
         )
 
     def _total(self, *reasons: str, measure: str = "n") -> int:

@@ -28,10 +28,8 @@ def _reader_for(path: str) -> str | None:
         head = file.read(1024)
     if head.startswith(b"PAR1") or path.lower().endswith(".parquet"):
         return "parquet"
-    is_empty = not head.strip()
-    return (
-        "json" if is_empty or head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else None
-    )
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip()[:1]
+    return "json" if start in (b"{", b"") or re.search(r"\.(jsonl|ndjson)(\.\w+)?$", path) else None
 
 
 class Sources(ExitStack):

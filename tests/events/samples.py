@@ -1,8 +1,12 @@
 """Small streams in each supported shape."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ranklens_pipeline.events import impressions_from_events
 
 NOON = datetime(2026, 9, 1, 12, tzinfo=UTC)
 SPELLINGS_OF_NOON = {
@@ -129,3 +133,26 @@ METARANK = [
     },
     {"event": "interaction", "id": "e3", "timestamp": 1788264004000, "type": "click", "item": "b"},
 ]
+
+
+def write_lines(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(line, default=str) + "\n" for line in lines))
+    return path
+
+
+def write_parquet(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.Table.from_pylist(rows), path)
+    return path
+
+
+def join(shows, feedback=None, rewards=None, **options):
+    """Join lists of rows, or anything else that the API takes."""
+    tables = (pa.Table.from_pylist(x) if isinstance(x, list) else x for x in (shows, feedback))
+    return impressions_from_events(*tables, rewards, **options)
+
+
+def brief(log):
+    columns = ("impression_id", "doc_id", "position", "reward")
+    return [tuple(row[name] for name in columns) for row in log.rows]

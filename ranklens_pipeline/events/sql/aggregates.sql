@@ -6,7 +6,7 @@ SELECT
     impression_id, shown_at, query_id, {{ cuts }},
 {% if checked %}
     -- Bits tell repeated positions apart far more cheaply than count(DISTINCT) does.
-    count(*) > CASE
+    count(position) > CASE
         WHEN max(position) - min(position) < 63
         THEN bit_count(bit_or(CAST(1 AS BIGINT) << (TRY_CAST(position AS UINTEGER) % 63)))
         ELSE coalesce(max(position) - min(position) + 1, 1)
