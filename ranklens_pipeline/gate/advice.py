@@ -8,7 +8,7 @@ from ranklens_pipeline.gate.click_readings import click_readings
 from ranklens_pipeline.gate.guards import REWARD_MARGIN, Guards
 from ranklens_pipeline.gate.planning import Plan, plan_margins, plan_rise
 from ranklens_pipeline.gate.readings import ABSENT, Basis
-from ranklens_pipeline.gate.rule import Status, look_level
+from ranklens_pipeline.gate.rule import Outcome, Status, look_level
 from ranklens_pipeline.gate.scenarios import Look
 from ranklens_pipeline.gate.verdict import Verdict
 from ranklens_pipeline.segments import OVERALL
@@ -68,22 +68,20 @@ def _open_questions(look: Look) -> list[str]:
     questions = set(look.disagreements)
     if look.rewards is not None and look.rewards.refusal and REWARD in look.guards.margins:
         questions.add("propensity")
-    face, first = next(iter(look.outcomes.items()))
-    bounded = {
-        (r.reading.basis, r.reading.place): r.reading for r in first.rulings if r.reading.must_clear
-    }
+    face = next(iter(look.outcomes))
     for scenario, outcome in look.outcomes.items():
-        changed = [
-            name for name in scenario._fields if getattr(scenario, name) != getattr(face, name)
-        ]
-        if len(changed) == 1 and any(
-            abs(ruling.reading.delta - bounded[ruling.reading.basis, ruling.reading.place].delta)
-            > ruling.reading.margin
-            for ruling in outcome.rulings
-            if ruling.reading.must_clear
-        ):
+        changed = [name for name, a, b in zip(face._fields, face, scenario, strict=True) if a != b]
+        if len(changed) == 1 and _moves_past_a_margin(look.at_face_value, outcome):
             questions.update(changed)
     return [question for question in wording.SETTLED_BY if question in questions]
+
+
+def _moves_past_a_margin(one: Outcome, other: Outcome) -> bool:
+    before, after = (
+        {(r.reading.basis, r.reading.place): r.reading for r in rulings if r.reading.must_clear}
+        for rulings in (one.rulings, other.rulings)
+    )
+    return any(abs(after[key].delta - old.delta) > old.margin for key, old in before.items())
 
 
 def _first_step(look: Look) -> list[str]:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from ranklens_pipeline.gate.readings import Reading, Sampling
 from ranklens_pipeline.stats.gaffke import gaffke_reach
-from ranklens_pipeline.stats.means import SKEW
+from ranklens_pipeline.stats.means import missing_variance
 from ranklens_pipeline.stats.power import POWER
 
 _GROWTH = np.geomspace(1, 1e7, 700)
@@ -62,8 +62,8 @@ def plan_rise(goals: Sequence[Reading], *, level: float) -> Plan | None:
     best = min(rising, key=lambda goal: goal.p_rise, default=None)
     if best is None or best.sampling is None:
         return None
-    deviation = math.sqrt(best.sampling.deviation**2 + SKEW * best.sampling.worst * best.delta)
-    sampling = replace(best.sampling, worst=0, deviation=deviation)
+    variance = best.sampling.deviation**2 + missing_variance(best.delta, best.sampling.worst)
+    sampling = replace(best.sampling, worst=0, deviation=math.sqrt(variance))
     needed = _total(sampling, best.delta, level / len(goals), POWER)
     if needed is None:
         return None

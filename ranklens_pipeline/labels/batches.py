@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ import pyarrow.compute as pc
 from ranklens_pipeline import inputs
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.labels.raters import FIGURES, Grades, agreement_figures, common_grades
+from ranklens_pipeline.inputs.arrays import Floats, to_numpy
+from ranklens_pipeline.labels.raters import FIGURES, agreement_figures, common_grades
 from ranklens_pipeline.results import Result
 
 MIN_COMMON = 20
@@ -23,6 +25,7 @@ MAX_SHIFT = 0.1
 MAX_ABOVE_SCALE = 0.05
 CHANCE = 1e-3
 """A batch is flagged only for what chance would do less often than this."""
+_Z_CHANCE = NormalDist().inv_cdf(1 - CHANCE / 2)
 
 _PAIRS = pa.schema([("batch_a", pa.string()), ("batch_b", pa.string()), *FIGURES])
 _BATCHES = pa.schema(
@@ -50,16 +53,16 @@ def merge_qrels(*batches: Any) -> inputs.Qrels:
     return inputs.mean_grades(*map(inputs.qrels, batches))
 
 
-def review_batches(batches: Sequence[Any], *, max_shift: float = MAX_SHIFT) -> BatchReview:
+def review_batches(batches: Sequence[Any]) -> BatchReview:
     """Compare batches. One on another scale fails a blocking check; a lenient one, a warning."""
-    graded = [batch for batch in map(inputs.qrels, batches) if batch.table.num_rows]
+    graded = [inputs.qrels(batch) for batch in batches]
     rows, checks = [], []
     for a, b in itertools.combinations(graded, 2):
         grades = common_grades(a, b)
         if len(grades[0]):
             rows.append({"batch_a": a.name, "batch_b": b.name, **agreement_figures(*grades)})
         if len(grades[0]) >= MIN_COMMON:
-            checks.append(_leniency(a, b, grades[1] - grades[0], max_shift))
+            checks.append(_leniency(a, b, grades[1] - grades[0]))
     largest = max(graded, key=lambda batch: batch.table.num_rows, default=None)
     checks += [_scale(batch, largest) for batch in graded if largest and batch is not largest]
     return BatchReview(
@@ -70,8 +73,8 @@ def review_batches(batches: Sequence[Any], *, max_shift: float = MAX_SHIFT) -> B
     )
 
 
-def _grades(batch: inputs.Qrels) -> Grades:
-    return batch.table["relevance"].to_numpy()  # type: ignore[no-any-return]
+def _grades(batch: inputs.Qrels) -> Floats:
+    return to_numpy(batch.table["relevance"])
 
 
 def _top(batch: inputs.Qrels) -> int:
@@ -89,10 +92,10 @@ def _summary(batch: inputs.Qrels) -> dict[str, Any]:
     }
 
 
-def _leniency(a: inputs.Qrels, b: inputs.Qrels, shifts: Grades, max_shift: float) -> Check:
+def _leniency(a: inputs.Qrels, b: inputs.Qrels, shifts: Floats) -> Check:
     harsher, milder = (a, b) if shifts.mean() >= 0 else (b, a)
-    shift, noise = abs(shifts.mean()), 3.3 * shifts.std(ddof=1) / math.sqrt(len(shifts))
-    limit = max(max_shift * min(_top(a), _top(b)), noise)
+    shift, noise = abs(shifts.mean()), _Z_CHANCE * shifts.std(ddof=1) / math.sqrt(len(shifts))
+    limit = max(MAX_SHIFT * min(_top(a), _top(b)), noise)
     return Check(
         name=f"leniency of {b.name} against {a.name}",
         observed=float(shift),

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.results import Result
 
-Grades = NDArray[np.float64]
 FIGURES = pa.schema(
     {"n_common": pa.int64(), **dict.fromkeys(("exact", "shift", "kappa", "alpha"), pa.float64())}
 )
@@ -57,7 +56,7 @@ def agreement(a: Any, b: Any) -> Agreement:
     )
 
 
-def common_grades(a: inputs.Qrels, b: inputs.Qrels) -> tuple[Grades, Grades]:
+def common_grades(a: inputs.Qrels, b: inputs.Qrels) -> tuple[Floats, Floats]:
     """Return each batch's grades of the pairs that both hold, in a fixed order."""
     keys = ["query_id", "doc_id"]
     left, right = (batch.table.select([*keys, "relevance"]) for batch in (a, b))
@@ -67,7 +66,7 @@ def common_grades(a: inputs.Qrels, b: inputs.Qrels) -> tuple[Grades, Grades]:
     return grades_a[order], grades_b[order]
 
 
-def agreement_figures(a: Grades, b: Grades) -> dict[str, Any]:
+def agreement_figures(a: Floats, b: Floats) -> dict[str, Any]:
     n = len(a)
     scale, codes = np.unique(np.concatenate([a, b]), return_inverse=True)
     used_a, used_b = (np.bincount(half, minlength=len(scale)) for half in (codes[:n], codes[n:]))

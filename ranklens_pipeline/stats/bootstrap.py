@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ranklens_pipeline.stats.groups import Floats, Groups, divide
+from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.stats.groups import Groups, divide
 from ranklens_pipeline.stats.means import Sample
 
 _BLOCKS = 1024

@@ -12,6 +12,7 @@ import pyarrow as pa
 from ranklens_pipeline import inputs
 from ranklens_pipeline.checks import Check, enforce
 from ranklens_pipeline.errors import DataError, UsageError
+from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.inputs.grouping import positions_in
 from ranklens_pipeline.metrics import (
     Evaluation,
@@ -24,7 +25,6 @@ from ranklens_pipeline.metrics import (
 from ranklens_pipeline.segments import Cuts, as_cuts
 from ranklens_pipeline.stats.comparison import Columns, Comparison, Method, comparison_table
 from ranklens_pipeline.stats.gold_design import gold_design
-from ranklens_pipeline.stats.groups import Floats
 from ranklens_pipeline.stats.paired import Paired, Scores
 from ranklens_pipeline.stats.pairing import Layout, compared_queries, lay_out, traffic_weights
 
@@ -104,7 +104,7 @@ def read_rankers(
 def with_coverage(metrics: Any) -> tuple[Metric, ...]:
     """Return the metrics to evaluate for a comparison: these, and judged@k at their cutoff."""
     asked = parse_metrics(metrics)
-    if any(str(metric).startswith("judged@") for metric in asked):
+    if any(map(_is_coverage, asked)):
         return asked
     depth = next((metric.cutoff for metric in asked if metric.cutoff), TOP)
     return (*asked, parse_metric(f"judged@{depth}"))
@@ -162,14 +162,7 @@ def compare_evaluations(
         for key, text in _NOTES.items()
         if counts.get(key) and key not in silent
     ]
-    judged = next(
-        (
-            name
-            for name in baseline.metrics
-            if name.startswith("judged@") and name in candidate.metrics
-        ),
-        None,
-    )
+    judged = next(filter(_is_coverage, baseline.metrics), None)
     table = comparison_table(paired, how, _coverage(paired, layout, judged, baseline, candidate))
     return Comparison(
         table=table,
@@ -182,6 +175,10 @@ def compare_evaluations(
         notes=(*_savings(table, len(paired.segments)), *notes),
         checks=checks,
     )
+
+
+def _is_coverage(metric: Metric | str) -> bool:
+    return str(metric).startswith("judged@")
 
 
 def _names(metrics: Sequence[Any] | None, evaluations: Sequence[Evaluation]) -> tuple[str, ...]:
@@ -231,7 +228,7 @@ def _with_gold(
 def _coverage(
     paired: Paired, layout: Layout, judged: str | None, baseline: Evaluation, candidate: Evaluation
 ) -> Columns:
-    if judged is None:
+    if judged is None or judged not in candidate.metrics:
         return {}
     return {
         f"judged_{side}": paired.groups.sum(

@@ -9,11 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.inputs.arrays import from_numpy, nullable, strings, table_of
+from ranklens_pipeline.inputs.arrays import Floats, from_numpy, nullable, strings, table_of
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.stats.bootstrap import percentile_interval
 from ranklens_pipeline.stats.corrections import CORRECTIONS
-from ranklens_pipeline.stats.groups import Floats, divide
+from ranklens_pipeline.stats.groups import divide
 from ranklens_pipeline.stats.means import Sample, total_mean
 from ranklens_pipeline.stats.paired import MIN_SEGMENT, Paired
 from ranklens_pipeline.stats.permutation import sign_flip_test
@@ -21,7 +21,7 @@ from ranklens_pipeline.stats.power import detectable_effect, queries_to_detect
 
 TESTS = ("permutation", "t", "padded_t")
 INTERVALS = ("padded_t", "t", "bootstrap")
-RESAMPLES = (100, 1_000_000)
+RESAMPLES = (100, 100_000)
 
 Columns = dict[str, Any]
 """Arrays that broadcast to (segments, metrics)."""
@@ -40,15 +40,10 @@ class Method:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, known in {
-            "test": TESTS,
-            "interval": INTERVALS,
-            "correction": CORRECTIONS,
-        }.items():
-            if getattr(self, name) not in known:
-                raise UsageError(
-                    f"{name} is one of {', '.join(known)}, not {getattr(self, name)!r}."
-                )
+        choices = {"test": TESTS, "interval": INTERVALS, "correction": tuple(CORRECTIONS)}
+        for name, known in choices.items():
+            if (given := getattr(self, name)) not in known:
+                raise UsageError(f"{name} is one of {', '.join(known)}, not {given!r}.")
         if not 0.5 <= self.confidence < 1:
             raise UsageError(f"confidence is a share such as 0.95, not {self.confidence}.")
         if not RESAMPLES[0] <= self.resamples <= RESAMPLES[1]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ranklens_pipeline.stats.groups import Floats
+from ranklens_pipeline.inputs.arrays import Floats
 
 
 def benjamini_hochberg(p_values: Floats) -> Floats:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from ranklens_pipeline.stats.groups import Floats
+from ranklens_pipeline.inputs.arrays import Floats
 
 _BISECTIONS = 24
 

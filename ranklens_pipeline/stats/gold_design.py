@@ -9,9 +9,9 @@ from scipy.special import bdtr, bdtrc
 
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.inputs import Queries
-from ranklens_pipeline.inputs.arrays import Mask
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
 from ranklens_pipeline.labels.strata import group_codes, query_columns
-from ranklens_pipeline.stats.groups import Floats, Integers, divide
+from ranklens_pipeline.stats.groups import divide
 
 CHANCE = 1e-4
 """A sample is called uneven only if a random one would be so less often than this."""
@@ -31,7 +31,7 @@ def gold_design(
     query_ids: pa.Array,
     queries: Queries | None,
     strata: Sequence[str],
-    traits: Mapping[str, Integers],
+    traits: Mapping[str, Indices],
 ) -> GoldDesign:
     """Weigh the gold queries by `strata`, and by any other column that they clearly favour.
 
@@ -81,7 +81,7 @@ def gold_design(
     return GoldDesign(divide(is_gold, chance, otherwise=0), tuple(chosen), tuple(checks))
 
 
-def _evenness(is_gold: Mask, chance: Floats, groups: Integers) -> float:
+def _evenness(is_gold: Mask, chance: Floats, groups: Indices) -> float:
     """Return the Bonferroni p-value of the group whose gold count is most surprising."""
     sizes, found = np.bincount(groups), np.bincount(groups, is_gold)
     rate = divide(np.bincount(groups, chance), sizes, otherwise=0).clip(max=1)

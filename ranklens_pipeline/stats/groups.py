@@ -7,22 +7,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from ranklens_pipeline.inputs.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
 class Groups:
     """The sizes of groups that follow one another down the rows of an array. None is empty."""
 
-    sizes: Integers
+    sizes: Indices
 
     @classmethod
     def of(cls, *sizes: int) -> Self:
         return cls(np.array(sizes, dtype=np.int64))
 
     @property
-    def starts(self) -> Integers:
+    def starts(self) -> Indices:
         return np.cumsum(self.sizes) - self.sizes
 
     def rows(self, group: int) -> slice:
@@ -41,7 +40,7 @@ class Groups:
         """Scale weights to sum to 1 in each group. A group without weight keeps its zeros."""
         return divide(weights, self.spread(self.sum(weights)), otherwise=0)
 
-    def by_size(self, *, at_least: int = 1) -> Iterator[tuple[Integers, Integers]]:
+    def by_size(self, *, at_least: int = 1) -> Iterator[tuple[Indices, Indices]]:
         """Yield the groups of each size with their rows, shaped (groups,) and (groups, size)."""
         starts = self.starts
         for size in np.unique(self.sizes[self.sizes >= at_least]):

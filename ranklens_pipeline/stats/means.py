@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr, stdtr, stdtrit
 
-from ranklens_pipeline.stats.groups import Floats, Groups, divide
+from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.stats.groups import Groups, divide
 
 PADDING = 0.75
 """The least sum of squares that a sample is credited with, for a metric in [0, 1]."""
-SKEW = 0.2
+SKEW = 0.25
 """The size of the missing differences that a one-sided test allows for, as a share of the span."""
 
 
@@ -77,15 +78,23 @@ class Estimate:
         return -stdtrit(self.size - 1, level) * self.std_error  # type: ignore[no-any-return]
 
 
+def missing_variance(change: Any, span: Any) -> Any:
+    """Return the variance that differences of SKEW x span would add by cancelling `change`.
+
+    It is 0 for a larger change, which nothing rare could explain.
+    """
+    return np.abs(change) * np.maximum(SKEW * span - np.abs(change), 0)
+
+
 def one_sided_tests(estimate: Estimate, spans: Floats) -> tuple[Floats, Floats]:
     """Return p-values for a fall and for a rise that hold far into the tail.
 
     A sample that happens to lack its share of rare large gains has a low mean and a low spread at
     once, which t takes for harm. So the padded t must agree with a score test, whose variance has
-    those gains put back: they sum to the change seen, and so add SKEW x span x |change|.
+    those gains put back.
     """
     padded = estimate.padded(spans)
-    restored = divide(SKEW * spans * np.abs(padded.value), padded.size - 1)
+    restored = divide(missing_variance(padded.value, spans), padded.size - 1)
     score = padded.value / np.sqrt(padded.std_error**2 + restored)
     return np.maximum(padded.p_fall, ndtr(score)), np.maximum(padded.p_rise, ndtr(-score))
 

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from ranklens_pipeline.inputs.arrays import Floats, Indices
 from ranklens_pipeline.stats.gaffke import gaffke_bound
-from ranklens_pipeline.stats.groups import Floats, Groups, Integers
+from ranklens_pipeline.stats.groups import Groups
 from ranklens_pipeline.stats.means import Estimate, Sample, total_mean
 from ranklens_pipeline.stats.ppi import Correction
 
@@ -35,13 +36,13 @@ class Paired:
     spans: Floats
     """The largest possible difference in each metric."""
     query_ids: pa.Array
-    query_of: Integers
+    query_of: Indices
     """Each unit's query."""
     scores: Scores
     segments: tuple[str, ...]
     """Segment keys, the overall one first."""
-    sizes: Integers
-    members: Integers
+    sizes: Indices
+    members: Indices
     """The units of each segment in turn."""
     traffic: Floats | None = None
     """Each query's weight."""
@@ -70,7 +71,7 @@ class Paired:
         # Averaging seeds or lists in another order must not turn a tie into a win.
         return np.where(np.abs(differences) < 1e-12 * self.spans, 0.0, differences)
 
-    def n_tested(self) -> Integers:
+    def n_tested(self) -> Indices:
         """Return how many queries each segment's tests rest on: the gold ones, if any are."""
         if self.stands_for is None:
             return self.sizes

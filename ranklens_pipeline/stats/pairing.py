@@ -9,12 +9,11 @@ import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import Queries
-from ranklens_pipeline.inputs.arrays import Mask, contiguous, from_numpy, to_numpy
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, contiguous, from_numpy, to_numpy
 from ranklens_pipeline.inputs.grouping import key_codes, positions_in
 from ranklens_pipeline.labels.strata import query_columns, sorted_groups
 from ranklens_pipeline.metrics import Evaluation, run_segments
 from ranklens_pipeline.segments import OVERALL, Cut, segment_key
-from ranklens_pipeline.stats.groups import Floats, Integers
 
 
 def compared_queries(
@@ -54,35 +53,19 @@ class Layout:
 
     keys: tuple[pa.Table, ...]
     """The units, block by block: query_id, and any segment columns that split a query."""
-    query_of: Integers
+    query_of: Indices
     segments: tuple[str, ...]
-    sizes: Integers
-    members: Integers
+    sizes: Indices
+    members: Indices
 
     def scores(self, evaluation: Evaluation, metrics: Sequence[str]) -> Floats:
         """Return each unit's metrics. One that the evaluation lacks scores the least."""
-        blocks = []
+        lows = np.array([evaluation.bounds[name][0] for name in metrics])
+        least, blocks = np.where(np.isfinite(lows), lows, 0), []
         for keys in self.keys:
-            columns = keys.column_names[1:]
-            if columns and _has(evaluation, columns):
-                table = evaluation.by_cut(columns)
-                rows = _matching_rows(keys, table)
-            else:
-                table = evaluation.per_query
-                is_same = keys["query_id"].equals(table["query_id"])
-                rows = (
-                    np.arange(len(keys))
-                    if is_same
-                    else positions_in(keys["query_id"], table["query_id"])
-                )
-            blocks.append(
-                np.column_stack(
-                    [
-                        np.append(to_numpy(table[name]), _unanswered(evaluation, name))[rows]
-                        for name in metrics
-                    ]
-                )
-            )
+            table, rows = _rows_for(keys, evaluation)
+            scores = np.column_stack([to_numpy(table[name]) for name in metrics])
+            blocks.append(np.vstack([scores, least])[rows])
         return np.concatenate(blocks)
 
 
@@ -124,18 +107,20 @@ def lay_out(
     )
 
 
-def _unanswered(evaluation: Evaluation, metric: str) -> float:
-    lowest = evaluation.bounds[metric][0]
-    return lowest if np.isfinite(lowest) else 0
-
-
 def _has(evaluation: Evaluation, columns: Sequence[str]) -> bool:
     return set(columns) <= set(evaluation.segment_columns)
 
 
-def _matching_rows(keys: pa.Table, table: pa.Table) -> Integers:
-    """Return the row of `table` that has each row's keys, or -1."""
+def _rows_for(keys: pa.Table, evaluation: Evaluation) -> tuple[pa.Table, Indices]:
+    """Return a table of scores, and the row in it for each unit, or -1."""
+    columns = keys.column_names[1:]
+    if not (columns and _has(evaluation, columns)):
+        table = evaluation.per_query
+        if keys["query_id"].equals(table["query_id"]):
+            return table, np.arange(len(table))
+        return table, positions_in(keys["query_id"], table["query_id"])
+    table = evaluation.by_cut(columns)
     codes = key_codes(pa.concat_tables([table.select(keys.column_names), keys]))
     row_of = np.full(codes.max() + 1, -1)
     row_of[codes[: table.num_rows]] = np.arange(table.num_rows)
-    return row_of[codes[table.num_rows :]]
+    return table, row_of[codes[table.num_rows :]]

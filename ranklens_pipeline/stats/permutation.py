@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import ndtr
 
-from ranklens_pipeline.stats.groups import Floats, Groups
+from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.stats.groups import Groups
 
 _WIDTH = 128
 """Queries per matrix product."""

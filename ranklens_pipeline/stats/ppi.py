@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ranklens_pipeline.stats.groups import Floats, Groups, divide
+from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.stats.groups import Groups, divide
 from ranklens_pipeline.stats.means import Sample
 
 _CONSTANT = 1e-18

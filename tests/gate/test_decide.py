@@ -116,6 +116,11 @@ class TestLabels:
         assert (decision.worst.segment, decision.rows[0]["status"]) == (MOBILE, "blocked")
         assert "on group=mobile fell by 0.1" in decision.reasons[0]
 
+    def test_fifteen_queries_that_all_fell_block_among_2000_segments(self):
+        differences = np.r_[np.full(15, -0.37), around(0.05, 29_985)]
+        comparison = comparison_of(np.tile(differences[:, None], 2), np.arange(30_000) // 15)
+        assert decide(comparison).verdict is Verdict.BLOCK
+
     def test_a_protected_segment_must_clear_its_own_margin(self):
         comparison = by_device(around(0, 100), around(0.1, 900))
         assert decide(comparison).verdict is Verdict.SHIP
