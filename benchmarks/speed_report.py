@@ -35,7 +35,7 @@ def measure(name: str, findings: report.Findings, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", action="store_true", help="add a million queries")
-    sizes = [(5000, 20), *[(5000, 200)] * parser.parse_args().scale]
+    sizes = [(4000, 25), *[(5000, 200)] * parser.parse_args().scale]
     with tempfile.TemporaryDirectory() as name:
         path = Path(name) / "report.html"
         measure("the shop", scenes.shop_findings(demo.write_shop(path.parent / "shop")), path)

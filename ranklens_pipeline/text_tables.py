@@ -16,7 +16,6 @@ Rows = Sequence[Mapping[str, Any]]
 
 WIDTH = 100
 UNDEFINED = "-"
-_GAP = "  "
 _NARROWEST_TEXT = 14
 _BOLD, _PLAIN = "\x1b[1m", "\x1b[0m"
 _COLOURS = {
@@ -81,8 +80,9 @@ def terminal_table(
     if not columns:
         return ""
     laid_out = [_Column(name, [row[name] for row in rows]) for name in columns]
-    tables = (_draw(part, width, colour) for part in _split(laid_out, width))
-    return "\n\n".join(tables)
+    least = [column.least for column in laid_out]
+    gap = 1 if _total(least, 1) <= width < _total(least, 2) else 2
+    return "\n\n".join(_draw(part, width, gap, colour) for part in _split(laid_out, width, gap))
 
 
 class _Column:
@@ -94,25 +94,25 @@ class _Column:
         self.least = self.width if self.numeric else min(self.width, _NARROWEST_TEXT)
 
 
-def _split(columns: list[_Column], width: int) -> list[list[_Column]]:
+def _split(columns: list[_Column], width: int, gap: int) -> list[list[_Column]]:
     # Each part repeats the leading text columns, which say what a row is about.
     keys = [column for column in columns[:2] if not column.numeric] or columns[:1]
     parts: list[list[_Column]] = [[]]
     for column in columns:
-        if parts[-1] and _total([each.least for each in (*parts[-1], column)]) > width:
+        if parts[-1] and _total([each.least for each in (*parts[-1], column)], gap) > width:
             parts.append(list(keys))
         parts[-1].append(column)
     return parts
 
 
-def _total(widths: Sequence[int]) -> int:
-    return sum(widths) + len(_GAP) * (len(widths) - 1)
+def _total(widths: Sequence[int], gap: int) -> int:
+    return sum(widths) + gap * (len(widths) - 1)
 
 
-def _draw(columns: list[_Column], width: int, colour: bool) -> str:
+def _draw(columns: list[_Column], width: int, gap: int, colour: bool) -> str:
     for cap in range(width, 0, -1):
         widths = [max(column.least, min(column.width, cap)) for column in columns]
-        if _total(widths) <= width:
+        if _total(widths, gap) <= width:
             break
     lines = []
     for number, cells in enumerate(zip(*(column.cells for column in columns), strict=True)):
@@ -126,7 +126,7 @@ def _draw(columns: list[_Column], width: int, colour: bool) -> str:
                 if colour and style:
                     text = f"{style}{text}{_PLAIN}"
                 pieces.append(padding + text if column.numeric else text + padding)
-            lines.append(_GAP.join(pieces).rstrip())
+            lines.append((" " * gap).join(pieces).rstrip())
     return "\n".join(lines)
 
 

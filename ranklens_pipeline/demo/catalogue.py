@@ -1,6 +1,7 @@
 """The shop's queries and products, how well each product truly answers a query, and features."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +52,7 @@ CONTEXT_FEATURES = {
     "in_britain": ("locale", "en-GB"),
     "in_canada": ("locale", "en-CA"),
 }
-PRODUCT_FEATURES = {
+PRODUCT_FEATURES: dict[str, Callable[[Floats], Floats]] = {
     "review_score": lambda merit: np.clip(3.8 + 0.45 * merit, 1, 5).round(1),
     "weekly_sales": lambda merit: np.exp(4 + merit).round(),
     "discount_percent": lambda merit: np.clip(20 + 8 * merit, 0, 60).round(),
@@ -142,4 +143,4 @@ def grades(utility: Floats, rng: np.random.Generator, *, noise: float = 0.25) ->
 
 def attractiveness(utility: Floats) -> Floats:
     """Return the chance that a shopper who looks at a result clicks it."""
-    return (0.6 / (1 + np.exp(2 * (_GRADE_THRESHOLDS[1] + 0.3 - utility)))).ravel()
+    return np.ravel(0.6 / (1 + np.exp(2 * (_GRADE_THRESHOLDS[1] + 0.3 - utility))))

@@ -57,7 +57,7 @@ def write_events(folder: Path, log: pa.Table, rng: np.random.Generator, *, days:
     redelivered = redelivered.set_column(3, "ts", pc.add(redelivered["ts"], 1500))
     _write_days(folder / "shows", pa.concat_tables([shows, redelivered]), days)
 
-    def events(kind: str, rows: NDArray[np.int64], *, within: float) -> pa.Table:
+    def events(kind: str, rows: NDArray[np.int64], *, within: int) -> pa.Table:
         delay = rng.integers(1000, within * _MINUTE, len(rows))
         return pa.table(
             {

@@ -9,6 +9,9 @@ from typing import Any, Literal
 CELL_LIMIT, TEXT_LIMIT = 400, 2000
 """The most characters shown of a cell and of a paragraph, so that no input can swell a report."""
 
+NUMBERS = "The numbers"
+"""The title of a folded table behind a chart. Markdown shows the table in the chart's place."""
+
 Tone = Literal["good", "bad", "warn", "plain"]
 Spec = dict[str, Any]
 """A Plotly figure as plain data. Building the validated objects takes far longer than a report."""
@@ -64,6 +67,8 @@ class Chart:
 
     spec: Spec
     description: str
+    guide: str = ""
+    """How to read it."""
 
 
 @dataclass(frozen=True)

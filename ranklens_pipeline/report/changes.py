@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ranklens_pipeline.gate.readings import Basis
 from ranklens_pipeline.report.blocks import Tag, Tone
 from ranklens_pipeline.report.charts import Mark
 from ranklens_pipeline.report.wording import defined, places_for
@@ -37,6 +38,8 @@ class Change:
     row: dict[str, Any]
     significant: bool
     blocks: bool
+    blocks_by_traffic: bool
+    """The block rests on the change weighted by traffic, which the plain mean may not show."""
     margin: float | None
 
     @property
@@ -50,6 +53,8 @@ class Change:
 
     @property
     def tag(self) -> Tag:
+        if self.blocks_by_traffic:
+            return Tag("blocks, by traffic", "bad")
         if self.blocks:
             return GUARD_TAGS["blocked"]
         if not defined(self.row["q_value"]):
@@ -79,12 +84,14 @@ def key_changes(
     by their part in the overall change.
     """
     table = where(comparison.table, metric=metric)
-    margin, blocks = np.full(table.num_rows, np.nan), np.zeros(table.num_rows, bool)
-    if decision is not None and decision.table.num_rows:
+    margin = np.full(table.num_rows, np.nan)
+    blocks = by_traffic = np.zeros(table.num_rows, bool)
+    if decision is not None:
         guards = where(decision.table, metric=metric)
         guards = guards.take(pc.index_in(table["segment"], guards["segment"].combine_chunks()))
         margin = guards["margin"].to_numpy()
-        blocks = pc.equal(guards["status"], "blocked").fill_null(False).to_numpy()
+        blocks = guards["status"].to_numpy() == "blocked"
+        by_traffic = blocks & (guards["basis"].to_numpy() == Basis.TRAFFIC.value)
     delta, share = (table[name].to_numpy() for name in ("delta", "contribution"))
     significant = table["q_value"].to_numpy() <= 1 - comparison.method["confidence"]
     overall = pc.equal(table["segment"], OVERALL).to_numpy()
@@ -93,7 +100,7 @@ def key_changes(
     chosen = np.lexsort((-size, ~significant, ~(significant & (delta < 0)), ~blocks, ~overall))
     chosen = chosen[:limit]
     changes = [
-        Change(row, bool(significant[index]), bool(blocks[index]), float(margin[index]))
+        Change(row, *(column[index].item() for column in (significant, blocks, by_traffic, margin)))
         for index, row in zip(chosen, table.take(chosen).to_pylist(), strict=True)
     ]
 

@@ -225,6 +225,7 @@ def _axis(title: str, **more: Any) -> Spec:
         "automargin": True,
         "gridcolor": GRID,
         "zeroline": False,
+        "exponentformat": "none",
         **more,
     }
 
@@ -235,9 +236,7 @@ def _by_row(traces: list[Spec], marks: Sequence[Mark], title: str) -> Spec:
         traces,
         height=_ROW_HEIGHT * len(marks) + 64,
         showlegend=any(trace["showlegend"] for trace in traces),
-        xaxis=_axis(
-            title, zeroline=True, zerolinecolor=COLOURS["plain"], rangemode="tozero", tickangle=0
-        ),
+        xaxis=_axis(title, zeroline=True, zerolinecolor=COLOURS["plain"], rangemode="tozero"),
         # Rows are numbered, not named, so that equal labels stay apart.
         yaxis=_axis(
             "",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ranklens_pipeline.report.blocks import (
     CELL_LIMIT,
+    NUMBERS,
     TEXT_LIMIT,
     Block,
     Bullets,
@@ -64,7 +65,7 @@ def blocks_markdown(blocks: Iterable[Block]) -> str:
 def _parts(blocks: Iterable[Block], level: int) -> Iterator[str]:
     for block in blocks:
         match block:
-            case Text(text):
+            case Text(text) if text:
                 yield escape_markdown(text)
             case Bullets(items) if items:
                 yield _bullets(items)
@@ -72,6 +73,8 @@ def _parts(blocks: Iterable[Block], level: int) -> Iterator[str]:
                 yield _table(block)
             case Row(groups) | Tabs(groups):
                 yield from _parts(groups, level)
+            case Group(title) if title == NUMBERS:
+                yield from _parts([*block.blocks, Text(block.caption)], level)
             # A group of nothing but charts would be a heading over nothing.
             case Group() if (body := list(_parts(block.blocks, level + 1))) or block.aside:
                 title = " · ".join(map(_cell, (block.title, *block.aside)))
@@ -82,7 +85,7 @@ def _parts(blocks: Iterable[Block], level: int) -> Iterator[str]:
 def _tile(tile: Tile) -> str:
     label, value, detail = map(escape_markdown, (tile.label, tile.value, tile.detail))
     tag = f", {escape_markdown(tile.tag.text)}" if tile.tag else ""
-    return f"- {label}: **{value}**{tag}. {detail}"
+    return f"- {label}: **{value}**{tag} ({detail})"
 
 
 def _bullets(items: Iterable[str]) -> str:

@@ -59,7 +59,7 @@ def overview_document(entries: Sequence[OverviewEntry], folder: Path) -> Documen
     if tally["ship"] > 1:
         headline = f"{tally['ship']} candidates may ship"
     else:
-        headline = f"Ship {ranked[0][0].candidate}" if tally["ship"] else "No candidate may ship"
+        headline = f"Ship “{ranked[0][0].candidate}”" if tally["ship"] else "No candidate may ship"
     baselines = ", ".join(sorted({entry.baseline for entry in entries} - {""}))
     subject = wording.counted(len(entries), "candidate") + f" against {baselines}" * bool(baselines)
     return Document(
@@ -81,7 +81,7 @@ def _mark(entry: OverviewEntry, metric: str) -> Mark:
 def _card(rank: int, entry: OverviewEntry, mark: Mark, metric: str, folder: Path) -> Block:
     aside: list[Cell] = [Tag(entry.verdict, mark.tone)]
     if wording.defined(mark.value):
-        aside.insert(0, f"{metric} {mark.reading}")
+        aside.insert(0, f"all queries: {mark.reading}")
     if entry.report:
         address = Path(os.path.relpath(entry.report, folder)).as_posix()
         aside.append(Link("Open the report", quote(os.fsencode(address))))

@@ -14,6 +14,9 @@ EVERY_CHART_IS_DRAWN = """() => [...document.querySelectorAll('.chart')]
     .filter(chart => chart.checkVisibility())
     .every(chart => chart.querySelector('.point')
         && chart.querySelector('.main-svg').clientWidth === chart.clientWidth)"""
+NARROWEST_PLOT = """() => Math.min(...[...document.querySelectorAll('.chart')]
+    .filter(chart => chart.checkVisibility())
+    .map(chart => chart.querySelector('.nsewdrag').getBBox().width / chart.clientWidth))"""
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +71,7 @@ def test_every_chart_is_drawn_and_the_page_fits(visit, full_report, viewport):
     for button in page.locator(".switch button").all():
         button.click()
         assert wait_for_charts(page) == 10
+        assert page.evaluate(NARROWEST_PLOT) > 0.45
     assert page.locator(".chart").count() == page.locator(".chart.js-plotly-plot").count() == 13
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
@@ -95,7 +99,7 @@ def test_controls(visit, full_report, findings):
 
 
 def test_filtering_many_segments(visit, tmp_path):
-    report.write_report(tmp_path / "report.html", scenes.crowded_findings(300, 15))
+    report.write_report(tmp_path / "report.html", scenes.crowded_findings(300, 30))
     page = visit(tmp_path / "report.html")
     page.get_by_text("The numbers").click()
     rows = page.locator("#where tbody tr:visible")
@@ -110,7 +114,7 @@ def test_users_text_is_shown_and_never_run(visit, awkward, tmp_path):
     assert wait_for_charts(page) == 3
     assert page.evaluate("window.attacked") is None
     assert page.locator("img").count() == 0
-    assert page.locator("h1").inner_text() == f"Do not ship {scenes.AWKWARD[0]}"
+    assert page.locator("h1").inner_text() == f"Do not ship “{scenes.AWKWARD[0]}”"
     labels = page.locator(".chart").first.locator(".ytick").all_text_contents()
     assert {f"kind={text}" for text in scenes.AWKWARD if len(text) < 43} <= set(labels)
 
@@ -126,4 +130,4 @@ def test_the_overview_leads_to_each_report(visit, full_report, findings):
     page = visit(full_report.with_name("overview.html"))
     assert wait_for_charts(page) == 1
     page.get_by_role("link", name="Open the report").click()
-    page.get_by_role("heading", name="Do not ship mobile_regression").wait_for()
+    page.get_by_role("heading", name="Do not ship “mobile_regression”").wait_for()

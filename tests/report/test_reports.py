@@ -8,14 +8,18 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import ranklens_pipeline as rl
-from ranklens_pipeline import report
+from ranklens_pipeline import events, offpolicy, report
 from ranklens_pipeline.checks import Check
+from ranklens_pipeline.config.offpolicy import OffPolicySettings
 from ranklens_pipeline.report import Findings, OverviewEntry
 from tests.report import scenes
 
@@ -61,7 +65,7 @@ def written(path):
 
 def test_the_opening_gives_verdict_reason_and_next_step(findings, written):
     opening, _, rest = written(findings).text.partition("Where did it change?")
-    assert "Do not ship mobile_regression" in opening
+    assert "Do not ship “mobile_regression”" in opening
     assert "better than production on average, but clearly worse for device=mobile" in opening
     assert findings.decision.reasons[0] in opening
     assert findings.decision.next_steps[0] in opening
@@ -109,10 +113,60 @@ def test_an_invalid_verdict_leads_with_the_failure_and_no_figures(findings, writ
     decision = rl.decide(problems=["It broke.\nBadly."])
     text = written(replace(findings, decision=decision, checks={"log": [check]})).text
     opening = text.partition("What failed?")[0]
-    assert "No verdict on mobile_regression" in opening
+    assert "No verdict on “mobile_regression”" in opening
     assert "It broke. Badly." in opening
     assert "Ranking quality" not in opening
     assert "30% have no show. Check the keys. request_id r-17" in text
+
+
+def test_a_block_on_busy_queries_shows_the_weighted_loss_and_not_the_plain_gain(written):
+    ids = np.arange(1000)
+    _, old, qrels = scenes.two_document_runs(ids, ids >= 500)
+    _, new, _ = scenes.two_document_runs(ids, ids < 200)
+    queries = pd.DataFrame({"query_id": ids, "weight": np.where(ids < 200, 100, 1)})
+    comparison = rl.compare(old, new, qrels, ["mrr@10"], queries=queries)
+    findings = Findings(candidate="new", comparison=comparison, decision=rl.decide(comparison))
+    opening = written(findings).text.partition("Where did it change?")[0]
+    assert f"−{(200 * 100 - 500) / 2 / (200 * 100 + 800):.3f}" in opening
+    assert "+0.150" not in opening
+
+
+@pytest.mark.parametrize(
+    ("n_mended", "improve", "gist"),
+    [
+        (100, [], "It ranks better than old"),
+        (0, [], "It is within the allowed loss of old"),
+        (0, ["mrr@10"], "neither clears it to replace old nor rules it out"),
+    ],
+)
+def test_the_gist_claims_a_gain_only_where_there_is_one(written, n_mended, improve, gist):
+    ids = np.arange(600)
+    _, old, qrels = scenes.two_document_runs(ids, ids < n_mended)
+    comparison = rl.compare(old, scenes.two_document_runs(ids, ids < 0)[1], qrels, ["mrr@10"])
+    decision = rl.decide(comparison, settings={"improve": improve})
+    findings = Findings(candidate="new", baseline="old", comparison=comparison, decision=decision)
+    assert gist in written(findings).text
+
+
+@pytest.mark.parametrize("jitter", [3, 0], ids=["shuffled", "unidentifiable"])
+def test_a_gate_on_clicks_alone(shop, written, jitter):
+    good = shop.truth.rename_columns({"attractiveness": "score"})
+    bad = good.set_column(2, "score", pc.negate(good["score"]))
+    log = rl.simulate(shop.truth, good, n_impressions=20_000, jitter=jitter, explore=jitter / 6)
+    statistics, settings = events.click_statistics(log), OffPolicySettings()
+    propensity = offpolicy.fit_propensity(statistics, settings)
+    estimates = offpolicy.estimate_for_gate(
+        statistics, [rl.run(good)], [rl.run(bad)], propensity, settings
+    )
+    decision = rl.decide(rewards=estimates.evidence)
+    text = written(Findings(candidate="new", decision=decision, estimates=estimates)).text
+    assert "labels" not in text
+    if jitter:
+        tile = re.search(r"Do not ship .* Reward, all queries:? −(\S+)\W+blocks the release", text)
+        assert float(tile[1]) == pytest.approx(-decision.rows[0]["delta"], abs=0.001)
+    else:
+        assert "Not enough evidence" in text
+        assert propensity.refusal in text
 
 
 def test_users_text_stays_text(awkward, written):
@@ -147,7 +201,7 @@ def test_markdown_notifies_nobody_and_keeps_names_readable():
 
 
 def test_one_broken_segment_among_thousands_leads_a_small_report(path, written):
-    crowded = scenes.crowded_findings(2000, 15)
+    crowded = scenes.crowded_findings(2000, 30)
     text = written(crowded).text
     assert path.stat().st_size < 8e6
     assert "shelf=needle" in text.partition("Where did it change?")[0]

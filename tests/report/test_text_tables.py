@@ -44,6 +44,15 @@ def test_numbers_stand_right_and_wide_letters_take_two_columns():
     ]
 
 
+def test_a_wide_table_closes_up_before_it_continues_below():
+    row = {"id": "a", "first": 1, "second": 2}
+    assert terminal_table([row], list(row), width=15) == "id first second\na      1      2"
+    assert terminal_table([row], list(row), width=14).split("\n\n") == [
+        "id  first\na       1",
+        "id  second\na        2",
+    ]
+
+
 def test_colour_is_added_only_on_request_and_moves_nothing():
     rows, columns = [{"verdict": "block", "n": 1}], ["verdict", "n"]
     coloured = terminal_table(rows, columns, colour=True)

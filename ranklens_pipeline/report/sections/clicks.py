@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ranklens_pipeline.report import charts, figures, wording
-from ranklens_pipeline.report.blocks import Block, Bullets, Chart, Group, Row, Table, Text
+from ranklens_pipeline.report.blocks import NUMBERS, Block, Bullets, Chart, Group, Row, Table, Text
 from ranklens_pipeline.report.charts import Series
 from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.tables import formatted
@@ -36,7 +36,7 @@ def reward(findings: Findings) -> list[Block]:
         "Support": lambda row: percent(row["support"]),
     }
     numbers = Group(
-        "The numbers",
+        NUMBERS,
         [formatted(estimates.table, columns, limit=200), Bullets(estimates.notes)],
         "Support is the share of the ranking that the log has shown, and so can speak for.",
         folded=True,
@@ -97,7 +97,7 @@ def _propensity(propensity: Propensity) -> Group:
         "From": lambda row: number(row["ci_low"]),
         "To": lambda row: number(row["ci_high"]),
     }
-    numbers = Group("The numbers", [formatted(propensity.table, columns, limit=30)], folded=True)
+    numbers = Group(NUMBERS, [formatted(propensity.table, columns, limit=30)], folded=True)
     chart = Chart(figures.spec(propensity), "Propensity by position")
     return Group(title, [chart, numbers], f"Propensities: {propensity.source}.")
 

@@ -36,7 +36,7 @@ def opening(findings: Findings) -> Document:
             tiles=list(_tiles(findings)),
         )
     moment = [f"{findings.decided_at:%Y-%m-%d %H:%M %Z}".strip()] if findings.decided_at else []
-    headline = _HEADLINES[decision.verdict].format(candidate)
+    headline = _HEADLINES[decision.verdict].format(f"“{candidate}”")
     return Document(
         title=headline,
         subject=" · ".join([f"Release gate: {decision.verdict}", pairing, *moment]),
@@ -76,7 +76,7 @@ def _gist(decision: Decision, findings: Findings) -> str:
         return f"It is clearly worse than {baseline} for {places}."
     if decision.verdict == "inconclusive":
         return f"The evidence so far neither clears it to replace {baseline} nor rules it out."
-    return "An input is missing, out of date or broken. This says nothing about the ranker."
+    return "An input is missing, out of date or broken, so nothing was decided."
 
 
 def _next_steps(decision: Decision, findings: Findings) -> list[str]:
@@ -142,15 +142,18 @@ def _tiles(findings: Findings) -> Iterator[Tile]:
                 label, change, "Per search, predicted from logged clicks", GUARD_TAGS[row["status"]]
             )
     if suspect := _first_suspect(findings):
-        detail = f"The feature most to blame in {wording.queries(suspect['n_queries'])}"
+        detail = f"The feature most to blame in {suspect['n_queries']:,} of the queries that lost"
         yield Tile("First suspect", suspect["feature"], detail)
 
 
 def _change_tile(change: Change) -> Tile:
-    row, places = change.row, change.places
+    row, prefix = change.row, "weighted_" * change.blocks_by_traffic
+    before, after, delta = (row[prefix + name] for name in ("baseline", "candidate", "delta"))
+    # With one more digit, a tiny change does not seem to contradict its two ends.
+    places = change.places + (wording.defined(delta) and 0 < abs(delta) < 2 * 10**-change.places)
     detail = (
-        f"{row['metric']} went from {number(row['baseline'], places)} to "
-        f"{number(row['candidate'], places)} over {wording.queries(row['n_queries'])}"
+        f"{row['metric']} went from {number(before, places)} to {number(after, places)} over "
+        f"{wording.queries(row['n_queries'])}{', weighted by traffic' * bool(prefix)}"
     )
     label = f"{wording.meaning(row['metric'])}, {wording.shortened(change.label, 60)}"
-    return Tile(label, signed(row["delta"], places), detail, change.tag)
+    return Tile(label, signed(delta, places), detail, change.tag)

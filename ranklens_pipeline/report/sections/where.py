@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from ranklens_pipeline.report import charts, figures, wording
-from ranklens_pipeline.report.blocks import Block, Cell, Chart, Group, Number, Row, Table, Tabs
+from ranklens_pipeline.report.blocks import (
+    NUMBERS,
+    Block,
+    Cell,
+    Chart,
+    Group,
+    Number,
+    Row,
+    Table,
+    Tabs,
+)
 from ranklens_pipeline.report.changes import Change, key_changes, where
 from ranklens_pipeline.report.charts import Mark
 from ranklens_pipeline.report.findings import Findings
@@ -64,20 +74,19 @@ def _metric(comparison: Comparison, per_query: pa.Table, metric: str, findings: 
     total = where(comparison.table, metric=metric).num_rows
     charted = key_changes(comparison, metric, findings.decision, limit=figures.MAX_ROWS)
     listed = key_changes(comparison, metric, findings.decision, limit=_LISTED)
-    caption = (
+    guide = (
         f"Right of zero is better than {findings.baseline or 'the baseline'}. Lines are "
         f"{comparison.method['confidence']:.0%} intervals. A filled mark is a change too large to "
         "be chance, allowing for the number of segments."
     )
     if total > len(charted):
-        caption += f" These are the {len(charted) - 1} of {total - 1:,} segments that matter most."
+        guide += f" These are the {len(charted) - 1} of {total - 1:,} segments that matter most."
     by_segment = Group(
         f"Change in {metric}" + " by segment" * (total > 1),
         [
-            Chart(figures.changes_chart(charted, metric), f"Change in {metric} by segment"),
-            Group("The numbers", [_table(listed, total - len(listed))], folded=True),
+            Chart(figures.changes_chart(charted, metric), f"Change in {metric} by segment", guide),
+            Group(NUMBERS, [_table(listed, total - len(listed))], folded=True),
         ],
-        caption,
     )
     overall = charted[0].row
     spread = Group(
@@ -91,11 +100,7 @@ def _metric(comparison: Comparison, per_query: pa.Table, metric: str, findings: 
 
 
 def _shares(changes: list[Change], metric: str) -> Group:
-    marks = [
-        Mark(change.label, share, tone="good" if share and share > 0 else "bad")
-        for change in changes
-        for share in [change.row["contribution"]]
-    ]
+    marks = [Mark(each.label, each.row["contribution"], tone=each.tag.tone) for each in changes]
     return Group(
         "What each segment adds to the total",
         [Chart(charts.bars(marks, f"part of the change in {metric}"), "Each segment's part")],

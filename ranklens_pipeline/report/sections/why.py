@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow.compute as pc
 
 from ranklens_pipeline.report import figures, wording
-from ranklens_pipeline.report.blocks import Block, Cell, Chart, Group, Number, Row, Table, Tag, Tone
+from ranklens_pipeline.report.blocks import (
+    NUMBERS,
+    Block,
+    Cell,
+    Chart,
+    Group,
+    Number,
+    Row,
+    Table,
+    Tag,
+    Tone,
+)
 from ranklens_pipeline.report.changes import where
 from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.tables import formatted, look_up
@@ -44,6 +55,7 @@ def blocks(findings: Findings) -> list[Block]:
 
 def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
     counts = diagnosis.counts
+    is_blocked = findings.decision is None or findings.decision.verdict == "block"
     scope = "" if diagnosis.segment == OVERALL else f" in {segment_label(diagnosis.segment)}"
     causes = {
         "Cause": lambda row: _CAUSES.get(row["cause"], row["cause"]),
@@ -52,10 +64,12 @@ def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
     }
     summary = [
         Group(
-            "What went wrong",
+            "How queries lost",
             [formatted(diagnosis.causes, causes)],
             f"{counts['n_lost']:,} of {wording.queries(counts['n_queries'])}{scope} got worse on "
-            f"{diagnosis.metric}, and {counts['n_won']:,} got better.",
+            f"{diagnosis.metric}, and {counts['n_won']:,} got better."
+            + " Some queries lose under any change."
+            * (not is_blocked),
         )
     ]
     if diagnosis.suspects.num_rows:
@@ -64,13 +78,11 @@ def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
             "Share of push": lambda row: percent(row["share"]),
             "Main cause in queries": lambda row: count(row["n_queries"]),
         }
-        table = Group(
-            "The numbers", [formatted(diagnosis.suspects, suspects, limit=15)], folded=True
-        )
+        table = Group(NUMBERS, [formatted(diagnosis.suspects, suspects, limit=15)], folded=True)
         summary.insert(
             0,
             Group(
-                "Suspect features",
+                "Suspect features" if is_blocked else "Features behind the losses",
                 [Chart(figures.spec(diagnosis), "Suspect features"), table],
                 f"What pushed worse results above better ones{scope}.",
             ),
@@ -79,7 +91,7 @@ def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
         _lost_query(diagnosis, row, findings, first=index == 0)
         for index, row in enumerate(diagnosis.table.slice(0, _QUERIES).to_pylist())
     ]
-    caption = "A higher grade is a better result. Open a query to see both lists."
+    caption = "A higher grade is a better result. The two that swapped are marked."
     return [Row(summary), Group(f"The queries that lost most{scope}", lost, caption)]
 
 
@@ -136,6 +148,7 @@ def _largest_losses(comparison: Comparison, findings: Findings) -> list[Block]:
 
 
 def _importance(importance: Importance) -> Group:
+    places = wording.places_for(*(drop / 10 for drop in importance.table["drop"][:1].to_pylist()))
     columns = {
         "Feature": lambda row: row["feature"],
         "Segment": lambda row: segment_label(row["segment"]),
@@ -143,12 +156,11 @@ def _importance(importance: Importance) -> Group:
         "Interval": lambda row: wording.span(row["ci_low"], row["ci_high"], places),
         "Model's own importance": lambda row: percent(row["model_importance"]),
     }
-    places = wording.places_for(*(drop / 10 for drop in importance.table["drop"][:1].to_pylist()))
     return Group(
         "What the candidate's ranking rests on",
         [
             Chart(figures.spec(importance), "Feature importance"),
-            Group("The numbers", [formatted(importance.table, columns, limit=200)], folded=True),
+            Group(NUMBERS, [formatted(importance.table, columns, limit=200)], folded=True),
         ],
         " ".join(
             [
