@@ -132,7 +132,9 @@ def gate_twice(name: str, folder: Path):
     first, again = (process(*command, exit_codes=(0, 4, 5)) for _ in range(2))
     assert first.stdout == again.stdout
     detail = f"{again.seconds:.1f} s against {first.seconds:.1f} s"
-    report(f"{name}: unchanged / first run", again.seconds / first.seconds, at_most=0.25, detail=detail)
+    report(
+        f"{name}: unchanged / first run", again.seconds / first.seconds, at_most=0.25, detail=detail
+    )
     return first
 
 

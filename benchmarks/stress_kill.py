@@ -24,7 +24,9 @@ def main() -> None:
         n_tables = len(list(store.glob("tables/*/*/*/")))
         while n_killed < KILLS:
             shutil.rmtree(store)
-            for point in sorted(rng.sample(range(n_tables + 1), min(KILLS_PER_STORE, KILLS - n_killed))):
+            for point in sorted(
+                rng.sample(range(n_tables + 1), min(KILLS_PER_STORE, KILLS - n_killed))
+            ):
                 n_killed += kill_gate(config, after_tables=point, delay=rng.uniform(0, 0.3))
                 assert_nothing_partial(config)
             assert decisions_of(start_gate(config)) == expected

@@ -45,7 +45,9 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch, ranklens):
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
+    for target, anchor in re.findall(
+        r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
+    ):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:

@@ -1,19 +1,18 @@
 """Executing one gate's jobs against a Dagster instance."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import dagster as dg
 import sqlalchemy.exc
-import yaml
 
 from ranklens_pipeline.assets.gate import Gate
+from ranklens_pipeline.automation.instance import open_instance
 from ranklens_pipeline.automation.jobs import DAILY, GATE, MONITOR, gate_definitions
 from ranklens_pipeline.config.project import Config
 from ranklens_pipeline.errors import ConfigError
-from ranklens_pipeline.files import write_text
+from ranklens_pipeline.pipeline.step import Scope
 from ranklens_pipeline.resources.pipeline import BATCH_TAG
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -26,6 +25,8 @@ class Runner:
         self._gate = gate
         self._instance = instance
         self._definitions = gate_definitions(gate)
+        self._shared = {gate.key(n) for n, step in gate.steps.items() if step.scope is Scope.SHARED}
+        self._done: set[dg.AssetKey] = set()
 
     def day(self, day: str) -> str | None:
         return self._execute(DAILY, day)
@@ -38,7 +39,11 @@ class Runner:
         return self._execute(GATE, name)
 
     def _execute(self, job: str, partition: str | None) -> str | None:
-        result = self._definitions.resolve_job_def(self._gate.name(job)).execute_in_process(
+        definition = self._definitions.resolve_job_def(self._gate.name(job))
+        # A shared table that an earlier run of this series made need not be a step again.
+        keys = definition.asset_layer.executable_asset_keys
+        result = definition.execute_in_process(
+            asset_selection=list(keys - self._done) if keys & self._done else None,
             partition_key=partition,
             instance=self._instance,
             run_config=_QUIET,
@@ -48,6 +53,8 @@ class Runner:
         # Dagster turns Ctrl+C and SIGTERM into a failed step. They mean stop, not `invalid`.
         if any(_was_interrupted(event) for event in result.all_events):
             raise KeyboardInterrupt
+        made = (event.asset_key for event in result.get_asset_materialization_events())
+        self._done |= self._shared.intersection(made)
         return None if result.success else failure_message(result.all_events)
 
 
@@ -69,33 +76,15 @@ def _was_interrupted(event: dg.DagsterEvent) -> bool:
     return not names.isdisjoint({"DagsterExecutionInterruptedError", "KeyboardInterrupt"})
 
 
-def dagster_home(config: Config) -> Path:
-    """Return the folder of the store's own Dagster instance, which sends no telemetry."""
-    home = Path(config.store, "dagster").absolute()
-    if not (home / "dagster.yaml").exists():
-        settings = {
-            "telemetry": {"enabled": False},
-            "nux": {"enabled": False},
-            "compute_logs": {
-                "module": "dagster._core.storage.noop_compute_log_manager",
-                "class": "NoOpComputeLogManager",
-            },
-        }
-        write_text(home / "dagster.yaml", yaml.safe_dump(settings))
-    return home
-
-
 @contextmanager
 def open_runner(
     config: Config, instance: dg.DagsterInstance | None, key_prefix: str | Sequence[str]
 ) -> Iterator[Runner]:
-    home = None if instance else dagster_home(config)
     try:
-        own = nullcontext(instance) if instance else dg.DagsterInstance.from_config(os.fspath(home))
-        with own as opened:
+        with nullcontext(instance) if instance else open_instance(config) as opened:
             yield Runner(Gate(config, key_prefix=key_prefix), opened)
     except sqlalchemy.exc.DatabaseError as error:
         raise ConfigError(
             f"Dagster cannot record its runs: {error.orig}. Free some disk space, or delete "
-            f"{home or 'its storage'} if it is damaged; decisions are kept elsewhere."
+            f"{Path(config.store, 'dagster')} if it is damaged; decisions are kept elsewhere."
         ) from None

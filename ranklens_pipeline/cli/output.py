@@ -34,7 +34,11 @@ def print_result(result: Result, output_format: str, **more: Any) -> None:
 
 
 def print_rows(
-    rows: text_tables.Rows, columns: Sequence[str], counts: Mapping[str, Any], output_format: str, **more: Any
+    rows: text_tables.Rows,
+    columns: Sequence[str],
+    counts: Mapping[str, Any],
+    output_format: str,
+    **more: Any,
 ) -> None:
     if output_format == "json":
         print(json.dumps(_defined({"rows": rows, "counts": counts, **more}), default=str))

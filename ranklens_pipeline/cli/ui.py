@@ -5,13 +5,12 @@ import os
 import socket
 import sys
 
-from ranklens_pipeline.automation.runner import dagster_home
+from ranklens_pipeline.automation.instance import dagster_home
 from ranklens_pipeline.cli.output import say
 from ranklens_pipeline.cli.project import add_config
 from ranklens_pipeline.config.project import FILE_VARIABLE, config_or_demo, load_config
 from ranklens_pipeline.definitions import build_definitions
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.storage.store import Store
 
 _HOST = "127.0.0.1"
 
@@ -25,7 +24,6 @@ def run(arguments: argparse.Namespace) -> int:
     path = config_or_demo(arguments.config)
     config = load_config(path)
     # Mistakes are reported here, and not from inside the server.
-    Store(config.store)
     build_definitions(config)
     _require_free(arguments.port)
     environment = {

@@ -41,7 +41,9 @@ class Section(BaseModel):
         except ValidationError as error:
             # Pydantic's own text quotes the input, which may be a secret in the wrong place.
             problems = (
-                ": ".join(filter(None, [source, ".".join(map(str, problem["loc"])), problem["msg"]]))
+                ": ".join(
+                    filter(None, [source, ".".join(map(str, problem["loc"])), problem["msg"]])
+                )
                 for problem in error.errors()
             )
             raise ConfigError("\n".join(problems).replace("Value error, ", "")) from None

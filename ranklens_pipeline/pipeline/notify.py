@@ -6,9 +6,9 @@ A backfill calls none of them. Without `alerts` in the configuration they do not
 from __future__ import annotations
 
 import json
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -84,18 +84,16 @@ def day_failed(pipeline: Pipeline, day: str, cause: str, run_id: str | None = No
 def run_failed(config: Config, job: str, cause: str, run_id: str) -> None:
     """Announce a failure that neither a verdict nor a day accounts for."""
     if config.alerts:
+        alert = _failure(config, f"A run of {job} failed", cause, run_id)
         with _sending(config) as outbox:
-            outbox.post(_failure(config, f"run/{run_id}", f"A run of {job} failed", cause, run_id))
+            outbox.post(replace(alert, key=f"run/{run_id}"))
 
 
 def is_broken(config: Config, part: str, cause: str, run_id: str | None = None) -> None:
     """Announce, once until it `works` again, that something which runs regularly fails."""
     if config.alerts:
-        key = f"broken/{run_id or uuid.uuid4()}"
         with _sending(config) as outbox:
-            outbox.open(
-                f"broken/{part}", _failure(config, key, f"{part} is failing", cause, run_id)
-            )
+            outbox.open(f"broken/{part}", _failure(config, f"{part} is failing", cause, run_id))
 
 
 def works(config: Config, part: str) -> None:
@@ -136,8 +134,7 @@ def announce_regressions(
         elif incident in unannounced:
             unannounced.remove(incident)
     for incident in unannounced:
-        alert = messages.regression_alert(incident, links)
-        outbox.open(alert.key, alert)
+        outbox.open(f"regression/{incident.opened}", messages.regression_alert(incident, links))
 
 
 def _same_incident(announced: dict[str, Any], incidents: Sequence[Incident]) -> Incident | None:
@@ -153,9 +150,9 @@ def _same_incident(announced: dict[str, Any], incidents: Sequence[Incident]) -> 
     return next((each for each in incidents if each.opened == opened), None) or next(alike, None)
 
 
-def _failure(config: Config, key: str, title: str, cause: str, run_id: str | None) -> Alert:
+def _failure(config: Config, title: str, cause: str, run_id: str | None) -> Alert:
     lines = tuple(cause.splitlines())
-    return Alert(key=key, kind="failure", title=title, lines=lines, links=_links(config, run_id))
+    return Alert(kind="failure", title=title, lines=lines, links=_links(config, run_id))
 
 
 def _links(config: Config, run_id: str | None, **files: Path) -> tuple[Link, ...]:

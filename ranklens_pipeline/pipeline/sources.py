@@ -43,7 +43,12 @@ def input_table(key: str, columns: str | None = None) -> Finder:
 
 def ranker(pipeline: Pipeline, partition: str) -> Sources:
     config, found = pipeline.config, pipeline.files.ranker(partition)
-    reading = [config.columns.of("run"), config.strict, config.explain.allow_pickle, config.explain.may_be_constant]
+    reading = [
+        config.columns.of("run"),
+        config.strict,
+        config.explain.allow_pickle,
+        config.explain.may_be_constant,
+    ]
     cutting = [config.cuts, bool(config.qrels), config.events and config.events.segments]
     return Sources(
         [*found.files, *found.exported_from], settings=[found.is_model, reading, cutting]
