@@ -48,9 +48,9 @@ def ship(pairs):
 def block(pairs):
     cases = {"equal": {}, "half improved": {"improved": 0.1}, "Zipf traffic": {"by_traffic": True}}
     for name, options in cases.items():
-        draws = [trials.nowhere_worse(pairs, n, **options) for n in (2000, 8000, 20_000)]
+        draws = [trials.nowhere_worse(pairs, n, **options) for n in (400, 2000, 8000, 20_000)]
         rates = [trials.verdict_rate(Verdict.BLOCK, 500, draw) for draw in draws]
-        detail = f"at 2,000, 8,000, 20,000 queries: {np.round(rates, 3)}"
+        detail = f"at 400, 2,000, 8,000, 20,000 queries: {np.round(rates, 3)}"
         report(f"blocked though nowhere worse, {name}", max(rates), at_most=0.05, detail=detail)
     rate = trials.blocked_at_any_look(trials.nowhere_worse(pairs, 8000), 150)
     report("  equal, at any of 30 looks on 8,000 fresh queries", rate, at_most=0.05)

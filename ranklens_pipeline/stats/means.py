@@ -12,7 +12,7 @@ from ranklens_pipeline.stats.groups import Groups, divide
 
 PADDING = 0.75
 """The least sum of squares that a sample is credited with, for a metric in [0, 1]."""
-SKEW = 0.25
+SKEW = 0.3
 """The size of the missing differences that a one-sided test allows for, as a share of the span."""
 
 
@@ -90,13 +90,13 @@ def one_sided_tests(estimate: Estimate, spans: Floats) -> tuple[Floats, Floats]:
     """Return p-values for a fall and for a rise that hold far into the tail.
 
     A sample that happens to lack its share of rare large gains has a low mean and a low spread at
-    once, which t takes for harm. So the padded t must agree with a score test, whose variance has
-    those gains put back.
+    once, which t takes for harm. So t must agree with a score test, whose variance is padded and
+    has those gains put back.
     """
     padded = estimate.padded(spans)
     restored = divide(missing_variance(padded.value, spans), padded.size - 1)
     score = padded.value / np.sqrt(padded.std_error**2 + restored)
-    return np.maximum(padded.p_fall, ndtr(score)), np.maximum(padded.p_rise, ndtr(-score))
+    return np.maximum(estimate.p_fall, ndtr(score)), np.maximum(estimate.p_rise, ndtr(-score))
 
 
 def total_mean(samples: Sequence[Sample], groups: Groups) -> Estimate:
