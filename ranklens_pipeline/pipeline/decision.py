@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import datetime as dt
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ranklens_pipeline import __version__
+from ranklens_pipeline import __version__, gate
 from ranklens_pipeline.config.gate import REWARD
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.pipeline.core import Pipeline
@@ -15,9 +15,6 @@ from ranklens_pipeline.pipeline.step import Scope
 from ranklens_pipeline.pipeline.steps import RELEASE_DECISION
 from ranklens_pipeline.storage.decisions import DecisionRecord, add_decision, read_decisions
 from ranklens_pipeline.storage.fingerprints import code_version, fingerprint
-
-if TYPE_CHECKING:
-    from ranklens_pipeline.gate import Decision
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +34,20 @@ def find_decision(pipeline: Pipeline, candidate: str) -> DecisionRecord | None:
     return _recorded(pipeline, pipeline.address(RELEASE_DECISION.name, candidate).fingerprint)
 
 
+def weigh(pipeline: Pipeline, candidate: str, look: int = 1) -> gate.Decision:
+    """Apply the rule to a candidate's evidence, without recording anything."""
+    compared, estimates = (pipeline.read(table, candidate) for table in _EVIDENCE)
+    return gate.decide(
+        compared,
+        imputed=compared and compared.imputed,
+        rewards=estimates and estimates.evidence,
+        settings=pipeline.config.gate,
+        look=look,
+    )
+
+
 def decide_candidate(pipeline: Pipeline, candidate: str) -> DecisionRecord:
     """Decide from the stored tables. Any that is missing, stale or failed makes it `invalid`."""
-    from ranklens_pipeline.gate import decide
-
     address = pipeline.address(RELEASE_DECISION.name, candidate)
     # Under the lock, two gates cannot both spend the same look.
     with pipeline.store.lock("decisions"), pipeline.afresh() as present:
@@ -57,15 +64,8 @@ def decide_candidate(pipeline: Pipeline, candidate: str) -> DecisionRecord:
         for folder in damaged:
             log.warning("The decision in %s is damaged. Restore it from a backup.", folder)
         n_damaged = sum(folder.parent.name == candidate for folder in damaged)
-        compared = pipeline.read("segment_comparison", candidate)
-        estimates = pipeline.read("offpolicy_estimates", candidate)
-        decision = decide(
-            compared,
-            imputed=compared and compared.imputed,
-            rewards=estimates and estimates.evidence,
-            settings=pipeline.config.gate,
-            look=look_number(earlier, _identity(pipeline, candidate), n_damaged),
-        )
+        look = look_number(earlier, _identity(pipeline, candidate), n_damaged)
+        decision = weigh(pipeline, candidate, look)
         return _publish(pipeline, candidate, decision, address.fingerprint)
 
 
@@ -76,8 +76,6 @@ def record_invalid(pipeline: Pipeline, candidate: str, cause: str | None) -> Dec
 
 
 def _invalid(pipeline: Pipeline, candidate: str, cause: str) -> DecisionRecord:
-    from ranklens_pipeline.gate import decide
-
     nodes = pipeline.lineage(RELEASE_DECISION.name, candidate)
     # A failed day speaks through the table that reads the days, which may do without it.
     entries = (pipeline.find(*n) for n in nodes if pipeline.steps[n[0]].scope is not Scope.DAY)
@@ -85,7 +83,10 @@ def _invalid(pipeline: Pipeline, candidate: str, cause: str) -> DecisionRecord:
     address = pipeline.address(RELEASE_DECISION.name, candidate)
     decision_id = fingerprint([address.fingerprint, problems])
     return _recorded(pipeline, decision_id) or _publish(
-        pipeline, candidate, decide(problems=problems, settings=pipeline.config.gate), decision_id
+        pipeline,
+        candidate,
+        gate.decide(problems=problems, settings=pipeline.config.gate),
+        decision_id,
     )
 
 
@@ -95,7 +96,7 @@ def _recorded(pipeline: Pipeline, decision_id: str) -> DecisionRecord | None:
 
 
 def _publish(
-    pipeline: Pipeline, candidate: str, decision: Decision, decision_id: str
+    pipeline: Pipeline, candidate: str, decision: gate.Decision, decision_id: str
 ) -> DecisionRecord:
     from ranklens_pipeline.pipeline.reporting import write_reports
 

@@ -1,4 +1,4 @@
-"""What each table is made from, besides other tables. A change to any of it makes the table stale."""
+"""What each table is made from, besides other tables. A change to any of it makes it stale."""
 
 from __future__ import annotations
 

@@ -166,6 +166,14 @@ def test_clicks_alone_make_a_gate(gate, shop):
     assert keys.isdisjoint({"qrels", "segment_comparison", "explanations"})
 
 
+def test_labels_and_clicks_are_guarded_together(gate, shop):
+    edit_config(shop, gate={"guard": {"ndcg@10": 0.02, "mrr@10": 0.02, "reward": "1%"}})
+    printed = gate(shop, "--candidate", "mobile_regression")
+    assert verdicts(printed) == {"mobile_regression": "block"}
+    record = read_decisions(Store(shop.parent / ".ranklens"))[0][-1]
+    assert {guard["metric"] for guard in record.guards} == {"ndcg@10", "mrr@10", "reward"}
+
+
 def test_a_model_against_a_run_file_is_restricted_to_the_features(gate, shop):
     run = shop.parent / "runs" / "production.trec"
     run.write_text(run.read_text() + "q000 Q0 elsewhere 0 1e9 production\n")

@@ -7,6 +7,7 @@ from ranklens_pipeline import explain, gate, stats
 from ranklens_pipeline.metrics import Metric, parse_metric
 from ranklens_pipeline.pipeline.builders import rankers
 from ranklens_pipeline.pipeline.builders.stored import queries_of, table_of
+from ranklens_pipeline.pipeline.decision import weigh
 from ranklens_pipeline.pipeline.step import Task
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.segments import OVERALL
@@ -107,10 +108,12 @@ def judging_queue(task: Task) -> Result:
 def _weakest(task: Task) -> tuple[Metric, str]:
     """Return the metric and the segment that block the candidate, or come closest to it."""
     metrics = {str(metric): metric for metric in task.pipeline.metrics}
-    worst = gate.decide(task.read("segment_comparison"), settings=task.config.gate).worst
-    if worst is None or worst.metric not in metrics:
-        return task.pipeline.metrics[0], OVERALL
-    return metrics[worst.metric], worst.segment
+    worst = weigh(task.pipeline, task.partition).worst
+    assert worst is not None
+    # The weakest may be the reward, or a segment that only the events have.
+    compared = task.read("segment_comparison").table["segment"].to_pylist()
+    metric = metrics.get(worst.metric, task.pipeline.metrics[0])
+    return metric, worst.segment if worst.segment in compared else OVERALL
 
 
 def _fields(result: Result) -> dict[str, object]:

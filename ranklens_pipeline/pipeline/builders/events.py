@@ -93,13 +93,14 @@ def click_cuts(task: Task, statistics: events.ClickStatistics) -> list[Cut]:
 
 def _day_checks(days: list[str], failed: dict[str, str], limit: float) -> tuple[Check, ...]:
     newest, share = days[-1], len(failed) / len(days)
+    outcome = "failed" if newest in failed else "passed"
     named = f" ({', '.join(failed)})" if failed else ""
     return (
         Check(
             name="newest_day",
             observed=newest not in failed,
             low=1,
-            message=f"The newest day, {newest}, {'failed' if newest in failed else 'passed'} its checks.",
+            message=f"The newest day, {newest}, {outcome} its checks.",
             remedy=failed.get(newest, ""),
         ),
         Check(
