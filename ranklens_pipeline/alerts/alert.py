@@ -3,6 +3,7 @@
 import dataclasses
 import datetime as dt
 import json
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
@@ -12,6 +13,10 @@ from ranklens_pipeline.config.alerts import AlertKind
 
 MAX_LINES = 8
 MAX_LINE_LENGTH = 600
+
+
+def _new_id() -> str:
+    return uuid.uuid4().hex
 
 
 class Link(NamedTuple):
@@ -28,7 +33,9 @@ class Link(NamedTuple):
 class Alert:
     """All of its text is plain: each channel escapes it as that channel needs."""
 
-    key: str
+    id: str = field(default_factory=_new_id)
+    """What receivers know it by. Two gates may have the same news for one receiver."""
+    key: str = field(default_factory=_new_id)
     """The same news has the same key, and is sent once."""
     kind: AlertKind | Literal["test"]
     title: str
@@ -37,7 +44,7 @@ class Alert:
     details: dict[str, Any] = field(default_factory=dict)
     """The figures as JSON values, for programs."""
     resolves: str | None = None
-    """In an all-clear, the key of the alert that opened the incident."""
+    """In an all-clear, the id of the alert that opened the incident."""
     created_at: str = field(
         default_factory=lambda: dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
     )

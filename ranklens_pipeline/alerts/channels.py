@@ -17,7 +17,7 @@ from typing import Any
 
 from ranklens_pipeline import __version__
 from ranklens_pipeline.alerts.alert import Alert
-from ranklens_pipeline.alerts.formats import alert_id, mail_message, slack_payload, webhook_payload
+from ranklens_pipeline.alerts.formats import mail_message, slack_payload, webhook_payload
 from ranklens_pipeline.config.alerts import (
     Destination,
     EmailSettings,
@@ -44,7 +44,7 @@ def send(alert: Alert, destination: Destination, recipients: Sequence[str] = ())
             case SlackSettings():
                 _post(destination, slack_payload(alert), {})
             case WebhookSettings():
-                headers = {"Idempotency-Key": alert_id(alert.key)}
+                headers = {"Idempotency-Key": alert.id}
                 if destination.token_env:
                     headers["Authorization"] = f"Bearer {_secret(destination.token_env)}"
                 _post(destination, webhook_payload(alert), headers)

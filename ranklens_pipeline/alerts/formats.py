@@ -1,7 +1,6 @@
 """An alert as Slack, a webhook and a mail reader take it."""
 
 import datetime as dt
-import hashlib
 import html
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -17,17 +16,12 @@ SLACK_SECTION_LIMIT = 3_000
 SUBJECT_LIMIT = 200
 
 
-def alert_id(key: str) -> str:
-    """Return a key in a form that fits any header."""
-    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:32]
-
-
 def webhook_payload(alert: Alert) -> dict[str, Any]:
     """Return the JSON that a generic webhook gets."""
     return {
-        "id": alert_id(alert.key),
+        "id": alert.id,
         "kind": alert.kind,
-        "resolves": alert.resolves and alert_id(alert.resolves),
+        "resolves": alert.resolves,
         "created_at": alert.created_at,
         "title": alert.title,
         "message": "\n".join(alert.lines),
@@ -72,10 +66,10 @@ def mail_message(alert: Alert, settings: EmailSettings) -> EmailMessage:
     message["From"] = settings.sender
     message["To"] = ", ".join(settings.to)
     message["Date"] = format_datetime(dt.datetime.fromisoformat(alert.created_at))
-    message["Message-ID"] = f"<{alert_id(alert.key)}@ranklens>"
+    message["Message-ID"] = f"<{alert.id}@ranklens>"
     message["Auto-Submitted"] = "auto-generated"
     if alert.resolves:
-        message["In-Reply-To"] = message["References"] = f"<{alert_id(alert.resolves)}@ranklens>"
+        message["In-Reply-To"] = message["References"] = f"<{alert.resolves}@ranklens>"
     message.set_content(f"{alert.title}\n\n{alert.body}\n".encode(errors="replace").decode())
     return message
 

@@ -53,7 +53,6 @@ def regression_alert(incident: Incident, links: Sequence[Link]) -> Alert:
         for finding in incident.findings[:MAX_DETAILS]
     ]
     return Alert(
-        key=f"regression/{incident.opened}/{first.metric}/{first.segment}",
         kind="regression",
         title=f"Regression on {incident.opened}: {first.subject}",
         lines=tuple(lines),

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -78,13 +78,12 @@ class Outbox:
             if opening := self._open_topics(database).get(topic):
                 database.execute("DELETE FROM topics WHERE topic = ?", [topic])
                 all_clear = Alert(
-                    key=f"{opening.key}/closed",
                     kind=opening.kind,
                     title=title,
                     lines=lines,
                     links=tuple(links),
                     details=opening.details,
-                    resolves=opening.key,
+                    resolves=opening.id,
                 )
                 self._queue(database, all_clear)
 
@@ -126,11 +125,13 @@ class Outbox:
         """Record the outcome of a few attempts, and return whether the receiver is up."""
         from ranklens_pipeline.alerts.channels import DeliveryError, send
 
-        destination = self.channels[waiting.channel].destination
-        deadline, pauses = time.monotonic() + destination.timeout, list(RETRY_PAUSES)
+        channel, alert = self.channels[waiting.channel], waiting.alert
+        if channel.label:
+            alert = replace(alert, title=f"[{channel.label}] {alert.title}")
+        deadline, pauses = time.monotonic() + channel.destination.timeout, list(RETRY_PAUSES)
         while True:
             try:
-                send(waiting.alert, destination, waiting.recipients)
+                send(alert, channel.destination, waiting.recipients)
             except DeliveryError as error:
                 if error.is_outage and pauses and time.monotonic() < deadline:
                     time.sleep(pauses.pop(0))

@@ -1,7 +1,6 @@
 """`ranklens alerts`."""
 
 import argparse
-import uuid
 
 from ranklens_pipeline.alerts import Alert
 from ranklens_pipeline.cli.output import add_format, print_rows, say
@@ -27,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     outbox = outbox_of(config)
     if arguments.test:
         lines = ("Alerts of this gate arrive here. Nothing is wrong.",)
-        outbox.post(Alert(key=f"test/{uuid.uuid4()}", kind="test", title="Test", lines=lines))
+        outbox.post(Alert(kind="test", title="Test", lines=lines))
     waiting = outbox.deliver()
     values = ((w.channel, w.alert.created_at, w.alert.title, w.error) for w in waiting)
     rows = [dict(zip(_COLUMNS, row, strict=True)) for row in values]

@@ -108,6 +108,8 @@ class AlertSettings(Section):
     slack: SlackSettings | None = None
     webhook: WebhookSettings | None = None
     email: EmailSettings | None = None
+    label: str | None = Field(default=None, max_length=60)
+    """Goes before each title, to tell gates that share a destination apart."""
     only: Annotated[tuple[AlertKind, ...], BeforeValidator(as_list), Field(min_length=1)] = (
         get_args(AlertKind)
     )

@@ -2,7 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ranklens_pipeline.alerts import Alert
+from ranklens_pipeline.alerts import Alert, Outbox
+from ranklens_pipeline.config.alerts import AlertSettings
 from ranklens_pipeline.errors import ConfigError
 
 WEBHOOK = {"webhook": {"url_env": "HOOK"}}
@@ -109,6 +110,15 @@ def test_a_topic_speaks_again_when_its_state_changes(open_outbox, http):
         outbox.open("candidate", alert(str(number)), state=state)
     outbox.deliver()
     assert http.titles == ["0", "2", "3"]
+
+
+def test_two_gates_with_the_same_news_can_be_told_apart(tmp_path, http):
+    for label in ("search", "ads"):
+        send(
+            Outbox(tmp_path / label, [AlertSettings.parse({**WEBHOOK, "label": label})]), alert("a")
+        )
+    assert http.titles == ["[search] a", "[ads] a"]
+    assert http.received[0]["id"] != http.received[1]["id"]
 
 
 def test_a_new_channel_gets_no_old_news(open_outbox, http, smtp):

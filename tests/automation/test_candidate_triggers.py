@@ -2,6 +2,7 @@ import os
 import time
 
 import dagster as dg
+import fsspec
 import pytest
 
 import ranklens_pipeline as rl
@@ -40,6 +41,15 @@ def test_a_file_that_is_still_being_written_waits_whatever_time_it_claims(team, 
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     assert partitions(team.sense("rankers")) == ["one"]
+
+
+def test_a_ranker_in_an_object_store_settles_too(team):
+    team.write_run("one", BETTER)
+    bucket = f"memory://{team.folder.name}"
+    fsspec.filesystem("memory").put_file(team.folder / "one.trec", f"{bucket}/one.trec")
+    for settle, expected in (("1h", []), ("0s", ["one"])):
+        team.configure(candidates={"run": f"{bucket}/*"}, triggers={"settle": settle})
+        assert partitions(team.sense("rankers")) == expected
 
 
 def test_a_copy_of_the_baseline_and_a_temporary_file_are_not_gated(team):

@@ -88,8 +88,8 @@ def test_the_daily_run_waits_for_the_window_and_the_export(team, window, cron):
 def test_late_events_that_move_an_incident_do_not_repeat_it(open_outbox, http):
     outbox = open_outbox({"webhook": {"url_env": "HOOK"}})
     findings = (Finding(metric="click_rate", segment="{}", value=0.2, expected=0.3, p_value=0),)
-    for opened in ([day(5)], [day(4)], []):
+    for opened in ([day(5)], [day(4)], [], [day(5)]):
         incidents = tuple(Incident(opened=each, findings=findings) for each in opened)
         notify.announce_regressions(outbox, incidents, ())
     outbox.deliver()
-    assert [title.split()[0] for title in http.titles] == ["Regression", "Withdrawn."]
+    assert [title.split()[0] for title in http.titles] == ["Regression", "Withdrawn.", "Regression"]

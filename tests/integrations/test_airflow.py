@@ -11,9 +11,21 @@ from pathlib import Path
 import pytest
 
 from ranklens_pipeline.demo import write_shop
+from tests.automation.team import WORSE, Team
 from tests.conftest import ROOT
 
 pytestmark = pytest.mark.services
+
+REFUSALS = """
+import datetime, os
+from airflow.sdk import DAG
+from ranklens_pipeline.integrations.airflow import RanklensGateOperator
+
+with DAG("refusals", default_args={"retries": 1, "retry_delay": datetime.timedelta(0)}):
+    for name in ("worse", "broken", "misspelt"):
+        config = os.environ["RANKLENS_CONFIG"]
+        RanklensGateOperator(task_id=name, config=config, candidate=name, otherwise="skip")
+"""
 
 
 class Airflow:
@@ -21,10 +33,10 @@ class Airflow:
         self._home = home
         self("db", "migrate").check_returncode()
 
-    def __call__(self, *words, shop=""):
+    def __call__(self, *words, shop="", dags=ROOT / "examples" / "airflow_dag.py"):
         environment = os.environ | {
             "AIRFLOW_HOME": str(self._home),
-            "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "examples" / "airflow_dag.py"),
+            "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
             "RANKLENS_CONFIG": str(shop),
         }
@@ -71,6 +83,21 @@ def test_a_block_fails_without_retries_and_a_ship_is_promoted(airflow, tmp_path)
     assert release("better") == 0
     assert [event["verdict"] for event in airflow.events("ranklens_shipped")] == ["ship"]
     assert production.read_bytes() == better
+
+
+def test_each_kind_of_refusal_ends_its_task_in_its_own_way(airflow, tmp_path):
+    team = Team(tmp_path, instance=None)
+    team.configure(alerts=[])
+    team.write_run("next/worse", WORSE)
+    (tmp_path / "next/broken.trec").write_text("q0 Q0 a 1 nan x\n")
+    dags = tmp_path / "dags.py"
+    dags.write_text(REFUSALS)
+    airflow("dags", "test", "refusals", shop=tmp_path, dags=dags)
+    assert airflow.latest("task_id, state, try_number", "task_instance") == [
+        ("broken", "failed", 2),
+        ("misspelt", "failed", 1),
+        ("worse", "skipped", 1),
+    ]
 
 
 def test_the_daily_task_builds_the_days(airflow, tmp_path):

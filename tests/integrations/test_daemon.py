@@ -18,7 +18,7 @@ pytestmark = pytest.mark.services
 
 EXAMPLE = ROOT / "examples" / "dagster_project.py"
 TRIGGERS = {"interval": "1s", "settle": "1s"}
-PATIENCE_SECONDS = 240
+PATIENCE_SECONDS = 120
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def test_missing_events_and_a_run_from_the_command_line_are_announced(
     )
     team.write_day(0)
     environment.setenv("RANKLENS_CONFIG", str(team.config))
-    location = ["-m", "ranklens_pipeline.definitions", "-a", "standalone"]
+    location = ["-f", ROOT / "definitions.py"]
 
     def from_the_command_line(*words):
         return subprocess.run(["dagster", *words, *location], check=False).returncode

@@ -44,6 +44,8 @@ def find_regressions(
     settings = settings or MonitoringSettings()
     if not any(day.cells.num_rows for day in days):
         raise DataError("There is no day of traffic to monitor.")
+    if any(day.cells["day"].null_count for day in days):
+        raise DataError("Some impressions have no day. Monitoring needs a log with times.")
     history = History.of(days, settings)
     replay = Replay(history, settings)
     table = _latest_day(replay)
@@ -72,7 +74,7 @@ def _latest_day(replay: Replay) -> pa.Table:
     learnt = replay.trusted.copy()
     for fall in replay.falls:
         learnt[fall.began :, fall.cells] = False
-    every_cell = np.ones(learnt.shape[1], dtype=bool)
+    every_cell = np.ones_like(learnt[today])
     baseline = Baseline.learn(history, today, every_cell, learnt, replay.settings)
     is_tested = history.date_of(today) not in replay.settings.skip_days
     change = baseline.compare(today, today, np.full_like(learnt, is_tested)).over(slice(None))

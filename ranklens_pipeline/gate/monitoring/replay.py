@@ -92,7 +92,7 @@ class Replay:
     def _new_falls(self, today: int) -> list[Fall]:
         """Test each cell once: within the latest fall that holds it, or else against its past."""
         scans = []
-        rest = np.ones(self.trusted.shape[1], dtype=bool)
+        rest = np.ones_like(self.trusted[today])
         for fall in reversed(self.falls):
             scans.append(Scan.within(fall, fall.cells & rest, today, self.trusted))
             rest &= ~fall.cells
