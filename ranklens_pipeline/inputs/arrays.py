@@ -94,7 +94,7 @@ def stable_order(keys: NDArray[np.integer[Any]]) -> Indices:
     if int(keys.max(initial=0)).bit_length() + bits > 63:
         return np.argsort(keys, kind="stable")
     # Sorting values is several times faster than sorting indices, so each key carries its index.
-    packed = np.left_shift(keys, bits, dtype=np.int64)
+    packed: Indices = np.left_shift(keys, bits, dtype=np.int64)
     packed |= np.arange(len(keys))
     packed.sort()
     packed &= (1 << bits) - 1

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs.columns import find_column
@@ -127,9 +126,10 @@ def _named_header(
     """Find the first line that names every wanted column."""
     if not wanted:
         return None
+    # A cheap test spares splitting each line five ways.
+    first_wanted = re.compile("|".join(map(_letters, wanted[0])))
     for number, line in lines.items():
-        # A cheap test spares splitting each line five ways.
-        if not any(_letters(name) in _letters(line) for name in wanted[0]):
+        if not first_wanted.search(_letters(line)):
             continue
         below = [text for n, text in _without_comments(lines).items() if n > number] or [line]
         for separator in (*SEPARATORS, None):
@@ -138,7 +138,8 @@ def _named_header(
                 continue
             if len(cells) == 1 and _separator(below) is None:
                 return ",", number, True
-            if len(cells) > 1 and _heads(line, below, separator):
+            is_topic = len(cells) == 2 and _is_data(cells)
+            if len(cells) > 1 and not is_topic and _heads(line, below, separator):
                 return separator, number, True
     return None
 
@@ -195,6 +196,5 @@ def _is_data(cells: Sequence[str]) -> bool:
     return bool(is_topic) or any(map(_NUMBER.fullmatch, cells))
 
 
-@lru_cache(maxsize=32)
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text).casefold()

@@ -25,7 +25,7 @@ from ranklens_pipeline.inputs.layout import Layout
 from ranklens_pipeline.inputs.raw import MISSHAPEN, Piece, RawTable
 from ranklens_pipeline.inputs.sources import File, shown, whole
 
-CHUNK_BYTES = 1 << 22
+CHUNK_BYTES = 1 << 21
 MAX_LINE_BYTES = 1 << 24
 TREC_RUN_WIDTH = 6
 
@@ -147,8 +147,13 @@ class BlankSeparatedTable(TextTable):
 
 
 def _count_words(chunk: bytearray) -> int:
-    is_letter = np.frombuffer(chunk, np.uint8) > ord(" ")
-    return int(is_letter[0]) + int(np.count_nonzero(is_letter[1:] > is_letter[:-1]))
+    text = np.frombuffer(chunk, np.uint8)
+    n_words, step = int(text[0] > ord(" ")), 1 << 18
+    # Masks as large as the chunk would cost more in page faults than in counting.
+    for start in range(0, len(text), step):
+        is_letter = text[start : start + step + 1] > ord(" ")
+        n_words += int(np.count_nonzero(is_letter[1:] > is_letter[:-1]))
+    return n_words
 
 
 class DelimitedTable(TextTable):

@@ -104,6 +104,9 @@ def evaluate(
     labels = inputs.qrels(qrels)
     seeds = inputs.ranker(run, segments=run_segments(cuts, queries), lazy=True)
     columns = [c for c in seeds[0].segment_columns if all(c in s.segment_columns for s in seeds)]
+    for column in (*columns, *(column for cut in cuts for column in cut)):
+        if column in ("answered", *map(str, chosen)):
+            raise UsageError(f"{column!r} names both a segment and a result. Rename the column.")
     scored = [_score(seed, number, labels, chosen, columns) for number, seed in enumerate(seeds)]
     every_list = pa.concat_tables(scored)
     is_judged = to_numpy(every_list[_QUERY_NUMBER]) >= 0

@@ -146,7 +146,8 @@ def _ideal_dcg(lists: RankedLists, k: int | None, gain: Gain) -> Floats:
     offsets = np.searchsorted(rows, lists.judged_offsets)
     owner, gains = owners(offsets), gains[rows]
     # Gains take few values, so one sort of integers orders them within every list.
-    levels = np.unique(gains)
+    rising = np.sort(gains)
+    levels = rising[np.diff(rising, prepend=0) > 0]
     lowest_of_list = owner * len(levels) + len(levels) - 1
     best_first = levels[lowest_of_list - np.sort(lowest_of_list - np.searchsorted(levels, gains))]
     rank = ranges(1, np.diff(offsets))

@@ -194,6 +194,10 @@ def test_topics_and_beir_queries(save, text):
     assert rows_of(inputs.queries(save(text))) == [("q1", "red, big shoes"), ("q2", "tv")]
 
 
+def test_a_topic_that_reads_like_a_column_name_is_no_header(save):
+    assert rows_of(inputs.queries(save("1\ttv\n2\tquery\n"))) == [("1", "tv"), ("2", "query")]
+
+
 def test_documents_give_their_titles(save):
     titles = inputs.documents(save("sku,price,name\n007,1,Lamp\n"), doc="sku")
     assert titles.to_pylist() == [{"doc_id": "007", "title": "Lamp"}]

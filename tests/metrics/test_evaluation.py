@@ -70,6 +70,11 @@ def test_a_segment_that_no_input_has_is_refused():
         rl.evaluate(rl.run(SESSIONS), QRELS, "mrr", by="device")
 
 
+def test_a_segment_cannot_share_a_metrics_name():
+    with pytest.raises(rl.UsageError, match="Rename the column"):
+        rl.evaluate(SESSIONS, QRELS, "map", queries={"query_id": ["tv"], "map": ["a"]}, by="map")
+
+
 def test_other_values_for_the_lists_give_other_means():
     result = rl.evaluate(SESSIONS, QRELS, "mrr", by="device")
     ones = result.per_list.drop_columns("mrr").append_column("mrr", pa.array([1.0] * 4))
