@@ -145,7 +145,7 @@ def _statistics(arguments: argparse.Namespace) -> events.ClickStatistics:
     )
 
 
-def _renames(arguments: argparse.Namespace) -> dict[str, str]:
+def _renames(arguments: argparse.Namespace) -> dict[str, Any]:
     """An id's flag serves every file, so it may name a column that only the run has."""
     given = {role: getattr(arguments, f"{role}_column") for role in ("query", "doc", *LOG_COLUMNS)}
     for role in ("query", "doc"):

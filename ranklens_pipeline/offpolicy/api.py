@@ -12,8 +12,6 @@ from ranklens_pipeline.checks import enforce
 from ranklens_pipeline.config.offpolicy import ESTIMATORS, Limits, OffPolicySettings
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.offpolicy import sources
-from ranklens_pipeline.offpolicy.bounds import evidence_rows
-from ranklens_pipeline.offpolicy.click_models import cascade_fits_better
 from ranklens_pipeline.offpolicy.discounts import Discount, varying_columns
 from ranklens_pipeline.offpolicy.estimates import Estimates, Estimation, Options
 from ranklens_pipeline.offpolicy.evidence import RewardEvidence
@@ -137,31 +135,29 @@ def _estimates(
         role: discount.of(runs, [c for c in varying_columns(runs) if c in statistics.segments])
         for role, runs in seeds.items()
     }
-    assumptions = propensity.at_ends()
-    if cascade_fits_better(propensity.click_models) and propensity.ends:
-        assumptions["the cascade model"] = Propensity.cascade()
-    rows, evidence, overall = [], [], {}
-    for study in studies(statistics, rankings, as_cuts(by), propensity.by, options.queries):
-        central = Estimation(study, propensity, options)
-        others = {name: Estimation(study, other, options) for name, other in assumptions.items()}
-        rows.append(central.rows())
-        if BASELINE in rankings:
-            for name, estimation in (others or {propensity.source: central}).items():
-                evidence.append(evidence_rows(study, estimation.exposure, name, options.clip))
-        overall = overall or {
-            "counts": _counts(central),
-            "checks": central.checks(),
-            "weights": central.histogram(),
-            "sensitivity": central.sensitivity({name: others[name] for name in propensity.ends}),
-        }
-    table = pa.concat_tables(rows)
-    overall["counts"] |= {"discount": str(discount), "clipped": table["n_clipped"][0].as_py()}
+    estimations = [
+        Estimation(study, propensity, options)
+        for study in studies(statistics, rankings, as_cuts(by), propensity.by, options.queries)
+    ]
+    overall, runs = estimations[0], list(chain(*seeds.values()))
+    table = pa.concat_tables(estimation.rows() for estimation in estimations)
+    evidence = None
+    if BASELINE in rankings:
+        evidence = RewardEvidence(pa.concat_tables(own.evidence() for own in estimations))
+    counts = _counts(overall) | {
+        "discount": str(discount),
+        "clipped": table["n_clipped"][0].as_py(),
+        "run_rows_skipped": sum(sum(run.counts["skipped"].values()) for run in runs),
+    }
     return Estimates(
         table=table,
-        notes=_notes(table, overall["counts"], propensity, options),
+        counts=counts,
+        notes=(*_notes(table, counts, propensity, options), *chain(*(run.notes for run in runs))),
+        checks=overall.checks(),
         propensity=propensity,
-        evidence=RewardEvidence(pa.concat_tables(evidence)) if evidence else None,
-        **overall,
+        weights=overall.histogram(),
+        sensitivity=overall.sensitivity(),
+        evidence=evidence,
     )
 
 
@@ -203,6 +199,8 @@ def _notes(
         )
     if counts["rows_too_deep"]:
         notes.append(f"Left out: {counts['rows_too_deep']:,} rows deeper than the propensities.")
+    if counts["run_rows_skipped"]:
+        notes.append(f"Left out: {counts['run_rows_skipped']:,} bad rows of the runs.")
     if counts["clipped"]:
         notes.append(
             f"{counts['clipped']:,} {options.estimators[0]} weights were clipped to "

@@ -1,5 +1,7 @@
 """The paired difference at its worst and best, given what the log never showed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
@@ -72,12 +74,14 @@ def _tallies(
     # What is left belongs to queries that showed nothing at all.
     credit[context] = 0
     guess = credit * ratio(exposure.attractiveness[favourites].sum(), len(favourites))
-    return (
-        Tally.of_pairs(exposure, weight, exposure.reward_variance).plus(guess),
-        Tally.of_pairs(exposure, weight, exposure.smoothed_variance).plus(guess),
-    )
+    observed = Tally.of_pairs(exposure, weight).plus(guess)
+    smoothed_noise = exposure.clicks.by_context(weight**2 * exposure.smoothed_variance)
+    return observed, replace(observed, noise=smoothed_noise)
 
 
 def _wider(observed: Measured, smoothed: Measured) -> Measured:
-    """A document shown twice and never clicked has no observed variance, yet is hardly known."""
+    """A document shown twice and never clicked has no observed variance, yet is hardly known.
+
+    The smoothed noise also leaves coupling out, so that coupling can only widen a bound.
+    """
     return Measured(observed.value, np.maximum(observed.std_error, smoothed.std_error))

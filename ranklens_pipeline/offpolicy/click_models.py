@@ -103,7 +103,7 @@ def _log_chances(train: Trials, slot: Codes, *, first_is_certain: bool) -> Float
     trials = Trials(train.item, slot, train.n_shown, train.n_clicked)
     item_clicked, slot_clicked = (
         sum_by(trials.item, trials.n_clicked),
-        sum_by(slot, trials.n_clicked),
+        sum_by(slot, trials.n_clicked, 1),
     )
     examination = np.ones(len(slot_clicked))
     # EM crawls from afar. Matching each factor's clicks in turn comes close in a few steps.
@@ -111,7 +111,7 @@ def _log_chances(train: Trials, slot: Codes, *, first_is_certain: bool) -> Float
         examined = sum_by(trials.item, trials.n_shown * examination[slot])
         typical = (item_clicked.sum() + 1) / (examined.sum() + 2)
         attractiveness = (item_clicked + 2 * typical) / (examined + 2)
-        expected = sum_by(slot, trials.n_shown * attractiveness[trials.item])
+        expected = sum_by(slot, trials.n_shown * attractiveness[trials.item], 1)
         examination = (slot_clicked + 0.5) / (expected + 0.5)
         examination = (examination / examination[0]).clip(max=0.99)
         examination[0] = 1.0 if first_is_certain else 0.99

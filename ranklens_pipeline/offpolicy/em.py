@@ -10,6 +10,8 @@ from ranklens_pipeline.offpolicy.reward_model import TREES
 
 EDGE = 1e-6
 """A probability of exactly 0 or 1 could never move again."""
+PRIOR_SHOWS = 5
+"""How many shows of an item say as much as its features."""
 
 Attract = Callable[[Floats, Floats], Floats]
 """The M-step: from each item's expected attracted shows, and all its shows, to attractiveness."""
@@ -56,14 +58,18 @@ def em_curve(trials: Trials, start: Floats) -> Floats:
 
 
 def regression_em_curve(trials: Trials, start: Floats, features: Floats, seed: int) -> Floats:
-    """Return the same, with attractiveness from trees on a row of `features` per item."""
+    """Return the same, with each attractiveness drawn towards trees on its row of `features`.
+
+    The trees are only a prior. A logging ranker knows more than they do, and if they had the last
+    word, its better documents would pass for better positions however long the log.
+    """
     import lightgbm
 
     examination = 0.99 * start / start.max()
     examined = sum_by(trials.item, trials.n_shown * examination[trials.slot], len(features))
     observed = ratio(sum_by(trials.item, trials.n_clicked, len(features)), examined, otherwise=0.0)
     trees = lightgbm.Booster(
-        {**TREES, "num_leaves": 31, "objective": "none", "min_data_in_leaf": 5, "seed": seed},
+        {**TREES, "objective": "none", "min_data_in_leaf": 5, "seed": seed},
         lightgbm.Dataset(features, observed, params={**TREES, "feature_pre_filter": False}),
     )
     fitted = np.full(len(features), 0.5)
@@ -75,7 +81,7 @@ def regression_em_curve(trials: Trials, start: Floats, features: Floats, seed: i
 
         for _ in range(n_trees):
             trees.update(fobj=binomial)
-        return fitted
+        return (n_liked + PRIOR_SHOWS * fitted) / (n_shown + PRIOR_SHOWS)
 
     first = attract(observed.clip(max=1) * examined, examined, n_trees=60)
     examination, _ = maximise(trials, examination, first, attract, n_steps=40)

@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.offpolicy import Limits
+from ranklens_pipeline.offpolicy.bounds import evidence_rows
+from ranklens_pipeline.offpolicy.click_models import cascade_fits_better
 from ranklens_pipeline.offpolicy.clicks import Segments
 from ranklens_pipeline.offpolicy.estimators import MODEL_FREE, DoublyRobust, Estimator, Weights
 from ranklens_pipeline.offpolicy.evidence import RewardEvidence
@@ -19,11 +21,7 @@ from ranklens_pipeline.offpolicy.propensity import Propensity
 from ranklens_pipeline.offpolicy.reward_model import RewardModel
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE, Study
 from ranklens_pipeline.offpolicy.tallies import Measured
-from ranklens_pipeline.offpolicy.weights import (
-    HISTOGRAM_SCHEMA,
-    RowWeights,
-    weight_checks,
-)
+from ranklens_pipeline.offpolicy.weights import HISTOGRAM_SCHEMA, RowWeights, weight_checks
 from ranklens_pipeline.results import Result
 
 if TYPE_CHECKING:
@@ -69,7 +67,7 @@ class Estimation:
 
     @cached_property
     def exposure(self) -> Exposure:
-        return Exposure.of(self.study.clicks, self.propensity, self.options.queries)
+        return self._under(self.propensity)
 
     def rows(self) -> pa.Table:
         parts = []
@@ -79,6 +77,16 @@ class Estimation:
             by_segment = np.arange(len(tables) * len(segments.keys)).reshape(len(tables), -1).T
             parts.append(pa.concat_tables(tables).take(by_segment.ravel()))
         return pa.concat_tables(parts)
+
+    def evidence(self) -> pa.Table:
+        """Return the gate's rows under every assumption that the log leaves open."""
+        open_to = self._at_ends or {self.propensity.source: self.exposure}
+        if self._at_ends and cascade_fits_better(self.propensity.click_models):
+            open_to = {**open_to, "the cascade model": self._under(Propensity.cascade())}
+        return pa.concat_tables(
+            evidence_rows(self.study, exposure, name, self.options.clip)
+            for name, exposure in open_to.items()
+        )
 
     def checks(self) -> tuple[Check, ...]:
         clipped = {
@@ -94,35 +102,35 @@ class Estimation:
             for name in self.options.estimators
         )
 
-    def sensitivity(self, others: Mapping[str, "Estimation"]) -> pa.Table:
-        """Return the overall rows with tighter clips, and under the other propensities."""
+    def sensitivity(self) -> pa.Table:
+        """Return the overall rows with tighter clips, and at each end of the curve's range."""
         heaviest = max(weights.weight.max(initial=0) for weights in self._overall_weights.values())
         variants = [
-            *(("clip", name, self, clip) for name, clip in clips_to_try(heaviest).items()),
-            *(("propensity", name, other, self.options.clip) for name, other in others.items()),
+            *(("clip", name, self.exposure, clip) for name, clip in clips_to_try(heaviest).items()),
+            *(("propensity", name, end, self.options.clip) for name, end in self._at_ends.items()),
         ]
-        estimable = {
-            role: support[0] >= self.options.limits.min_support
-            for role, support in self._support(self._overall).items()
-        }
+        estimable = self._estimable(self._support(self._overall))
         rows = []
-        for varied, setting, estimation, clip in variants:
+        for varied, setting, seen, clip in variants:
             for name in self.options.estimators:
-                estimator = self._estimator(name, estimation.exposure, self._overall, clip)
+                estimator = self._estimator(name, seen, self._overall, clip)
                 weights = self._weigh(estimator)
                 value = {
-                    role: estimator.value(own)[0] if estimable[role] else np.nan
+                    role: estimator.value(own)[0] if estimable[role][0] else np.nan
                     for role, own in weights.items()
                 }
                 delta = {"delta": value[CANDIDATE] - value[BASELINE]} if BASELINE in value else {}
-                ess = (
-                    estimation.exposure.row_weights(weights[CANDIDATE].of_rewarded)
-                    .clipped(clip)
-                    .ess
-                )
+                ess = seen.row_weights(weights[CANDIDATE].of_rewarded).clipped(clip).ess
                 labels = {"varied": varied, "setting": setting, "estimator": name}
                 rows.append({**labels, "value": value[CANDIDATE], **delta, "ess": ess})
         return with_nulls({column: [row[column] for row in rows] for column in rows[0]})
+
+    def _under(self, propensity: Propensity) -> Exposure:
+        return Exposure.of(self.study.clicks, propensity, self.options.queries)
+
+    @cached_property
+    def _at_ends(self) -> dict[str, Exposure]:
+        return {name: self._under(end) for name, end in self.propensity.at_ends().items()}
 
     @property
     def _overall(self) -> Segments:
@@ -155,12 +163,16 @@ class Estimation:
             role: self.study.support(role, self.exposure, segments) for role in self.study.discounts
         }
 
+    def _estimable(self, support: Mapping[str, Floats]) -> dict[str, Mask]:
+        # Summing shares may leave a support of exactly the limit a rounding error below it.
+        least = self.options.limits.min_support - 1e-12
+        return {role: share >= least for role, share in support.items()}
+
     def _rows(self, name: str, segments: Segments, support: Mapping[str, Floats]) -> pa.Table:
         exposure, clip, size = self.exposure, self.options.clip, len(segments.keys)
         estimator = self._estimator(name, exposure, segments, clip)
         weights = self._weigh(estimator)
-        # Summing shares may leave a support of exactly the limit a rounding error below it.
-        estimable = {r: s >= self.options.limits.min_support - 1e-12 for r, s in support.items()}
+        estimable = self._estimable(support)
         rows = exposure.row_weights(weights[CANDIDATE].of_rewarded)
         segment = segments.of_context[exposure.rewarded_context]
         ess = rows.clipped(clip).ess_by(segment, size)

@@ -113,7 +113,7 @@ class PolicyAware:
         return weights.applied * self.exposure.reward
 
     def _tally(self, weights: Weights) -> Tally:
-        return Tally.of_pairs(self.exposure, weights.applied, self.exposure.reward_variance)
+        return Tally.of_pairs(self.exposure, weights.applied)
 
 
 @dataclass(frozen=True)

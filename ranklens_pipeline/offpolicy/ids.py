@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
@@ -57,7 +57,7 @@ def sum_by(codes: Codes, values: Floats | Codes | Mask, size: int = 0) -> Floats
     return np.bincount(codes, weights=values, minlength=size).astype(float, copy=False)
 
 
-def ratio(above: Floats | float, below: Floats | float, *, otherwise: float = np.nan) -> Floats:
+def ratio(above: ArrayLike, below: ArrayLike, *, otherwise: float = np.nan) -> Floats:
     """Divide where the denominator is positive."""
     result = np.full(np.broadcast(above, below).shape, otherwise, float)
     np.divide(above, below, out=result, where=np.greater(below, 0))

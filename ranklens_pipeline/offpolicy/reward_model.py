@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.offpolicy.clicks import Clicks
@@ -17,12 +18,19 @@ N_FOLDS = 3
 MIN_REWARDED_PAIRS = 100
 MAX_TRAINING_PAIRS = 100_000
 TREES: dict[str, Any] = {
-    "num_leaves": 8,
-    "learning_rate": 0.1,
     "max_bin": 63,
     "deterministic": True,
     "force_col_wise": True,
     "verbose": -1,
+}
+"""What makes LightGBM quiet and repeatable."""
+# Clicks are noisy labels, so the trees are small and their thresholds random.
+REGRESSION = {
+    **TREES,
+    "objective": "l2",
+    "num_leaves": 6,
+    "extra_trees": True,
+    "learning_rate": 0.2,
 }
 
 
@@ -54,7 +62,7 @@ def feature_matrix(features: "Features", clicks: Clicks, pairs: Codes) -> Floats
     row = locate_rows(wanted, features.table, PAIR)
     if (row == ABSENT).all():
         logged, described = (
-            t.select([0, 1]).slice(0, 1).to_pylist() for t in (wanted, features.table)
+            t.select(PAIR).slice(0, 1).to_pylist() for t in (wanted, features.table)
         )
         raise DataError(
             f"The features describe no logged document: the log has {logged[0]}, the features "
@@ -64,9 +72,8 @@ def feature_matrix(features: "Features", clicks: Clicks, pairs: Codes) -> Floats
     return np.where((row == ABSENT)[:, None], np.nan, np.column_stack(columns))
 
 
-def _numbers(column: Any) -> Floats:
-    import pyarrow as pa
-
+def _numbers(column: pa.ChunkedArray) -> Floats:
+    """A category becomes its code, which trees can split well enough for this purpose."""
     if pa.types.is_dictionary(column.type) or pa.types.is_string(column.type):
         column = column.dictionary_encode().combine_chunks().indices
     return np.asarray(column.cast(pa.float64(), safe=False), float)
@@ -93,7 +100,7 @@ def _boosted_trees(exposure: Exposure, features: "Features", seed: int) -> Float
         held_out = turn % N_FOLDS == fold
         train = ~held_out & (turn < MAX_TRAINING_PAIRS)
         data = lightgbm.Dataset(inputs[train], label[train], weight=weight[train])
-        trees = lightgbm.train({**TREES, "objective": "l2", "seed": seed}, data, 40)
+        trees = lightgbm.train({**REGRESSION, "seed": seed}, data, num_boost_round=40)
         predicted[held_out] = trees.predict(inputs[held_out])
     prediction = np.zeros(clicks.n_pairs)
     prediction[pairs] = predicted

@@ -138,7 +138,8 @@ def _read_truth(source: Any) -> pa.Table:
 
 
 def _attractiveness(pairs: pa.Table, truth: pa.Table) -> Floats:
-    return np.append(truth["attractiveness"].to_numpy(), 0.0)[locate_rows(pairs, truth, PAIR)]
+    or_zero: Floats = np.append(truth["attractiveness"].to_numpy(), 0.0)
+    return or_zero[locate_rows(pairs, truth, PAIR)]
 
 
 def _traffic(truth: pa.Table, weights: Mapping[str, float] | None) -> pa.Table:

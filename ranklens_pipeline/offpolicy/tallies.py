@@ -51,17 +51,21 @@ class Tally:
         return cls._summed(exposure, weight, reward, square - apart)
 
     @classmethod
-    def of_pairs(cls, exposure: Exposure, weight: Floats, variance: Floats) -> "Tally":
+    def of_pairs(cls, exposure: Exposure, weight: Floats) -> "Tally":
         """Sum with a weight for each pair, which depends on the lists that were drawn."""
-        cell_weight = weight[exposure.rewarded.pair]
-        return cls._summed(exposure, cell_weight, weight * exposure.reward, weight**2 * variance)
+        noise = weight**2 * exposure.reward_variance
+        return cls._summed(
+            exposure, weight[exposure.rewarded.pair], weight * exposure.reward, noise
+        )
 
     @classmethod
     def _summed(cls, exposure: Exposure, weight: Floats, reward: Floats, noise: Floats) -> "Tally":
         clicks = exposure.clicks
         total = clicks.by_context(reward)
-        products = (total**2 - clicks.by_context(reward**2)) / clicks.n_impressions
-        return cls(exposure, weight, total, clicks.by_context(noise) + exposure.coupling * products)
+        # Products of two documents' sums expect n x (n + coupling) products of their means.
+        products, coupling = total**2 - clicks.by_context(reward**2), exposure.coupling
+        shared = coupling * ratio(products, clicks.n_impressions + coupling, otherwise=0.0)
+        return cls(exposure, weight, total, clicks.by_context(noise) + shared)
 
     def plus(self, guess: Floats, variance: Floats | float = 0.0) -> "Tally":
         """Add to each context an amount that no reward backs."""

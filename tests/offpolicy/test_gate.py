@@ -1,5 +1,7 @@
 """The clicks-only gate, from aggregates to a verdict."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,7 +9,16 @@ import pytest
 import ranklens_pipeline as rl
 from ranklens_pipeline.checks import blocking_failures
 from ranklens_pipeline.events import click_statistics
-from tests.offpolicy.worlds import SECOND, World, for_gate, log_of, misleading_pair, run_of, top
+from tests.offpolicy.worlds import (
+    SECOND,
+    World,
+    for_gate,
+    hiding_the_best,
+    log_of,
+    misleading_pair,
+    run_of,
+    top,
+)
 
 MEASURED = {"table": [1, 0.5], "measured": True}
 
@@ -53,9 +64,7 @@ def test_a_wrong_eta_does_not_ship_a_worse_ranker():
 
 
 def test_a_ranker_is_not_blocked_for_documents_that_were_never_shown():
-    world = World(40)
-    is_best = world.quality == world.quality.reshape(40, -1).max(axis=1).repeat(15)
-    old, new = rl.run(world.table(score=np.where(is_best, -9, world.quality))), world.ranker(0)
+    world, old, new = hiding_the_best()
     log = world.log(top(old, 10), 20_000)
     assert log.true_value(new) > log.true_value(old)
     estimates = for_gate(click_statistics(log.table), old, new)
@@ -81,11 +90,9 @@ def test_unshown_documents_by_hand():
 
 
 def test_a_document_shown_once_without_a_click_is_not_known_to_be_bad():
-    world = World(40)
-    is_best = world.quality == world.quality.reshape(40, -1).max(axis=1).repeat(15)
-    old, new = rl.run(world.table(score=np.where(is_best, -9, world.quality))), world.ranker(0)
+    world, old, new = hiding_the_best()
     log = world.log(top(old, 10), 20_000).table.drop_columns("ranker")
-    glimpses = world.table().filter(is_best).to_pandas().assign(position=10, reward=0.0)
+    glimpses = top(new, 1).table.to_pandas().assign(position=10, reward=0.0)
     glimpses = pa.table(glimpses.assign(impression_id="x" + glimpses["query_id"]))
     statistics = click_statistics(
         pa.concat_tables([log, glimpses.select(log.column_names).cast(log.schema)])
@@ -121,3 +128,16 @@ def test_a_cascade_log_is_also_judged_as_one(shop):
         labels = for_gate(own, old, new).evidence.table["propensity"].to_pylist()
         assert ("the cascade model" in labels) == expected
     assert verdict(statistics, old, new, click_model="cascade") == "ship"
+
+
+@pytest.mark.parametrize("propensity", ["estimate", {"eta": 1}])
+@pytest.mark.parametrize("shown", ["nothing", "without clicks", "once"])
+def test_a_log_with_next_to_nothing_in_it_is_inconclusive(shown, propensity):
+    log = log_of(("q", "a* b")) if shown == "once" else log_of(("q", "a b"), ("q", "b a"))
+    statistics = click_statistics(log, cascade=True)
+    if shown == "nothing":
+        statistics = replace(statistics, table=statistics.table.slice(0, 0))
+    assert (
+        verdict(statistics, run_of(q="a b"), run_of(q="b a"), propensity=propensity)
+        == "inconclusive"
+    )

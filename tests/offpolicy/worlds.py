@@ -1,17 +1,20 @@
 """Simulated searches with a known truth, for the tests and the benchmarks."""
 
 import gzip
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import ranklens_pipeline as rl
-from ranklens_pipeline.config.offpolicy import OffPolicySettings
+from ranklens_pipeline.config.offpolicy import Limits, OffPolicySettings
 from ranklens_pipeline.events import ClickStatistics, click_statistics
 from ranklens_pipeline.metrics import ranked
-from ranklens_pipeline.offpolicy import estimate_for_gate, fit_propensity
+from ranklens_pipeline.offpolicy import estimate_for_gate, fit_propensity, sources
+from ranklens_pipeline.offpolicy.discounts import Discount
+from ranklens_pipeline.offpolicy.estimates import Estimation, Options
+from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE, studies
 
 SECOND = 1 / np.log2(3)
 
@@ -61,10 +64,15 @@ class World:
                 segments=["log"],
                 cascade=options.get("click_model") == "cascade",
             )
-            for index in range(size):
-                own = pc.field("log") == str(index)
-                table, traffic = statistics.table.filter(own), statistics.traffic.filter(own)
+            for table, traffic in zip(
+                _split(statistics.table), _split(statistics.traffic), strict=True
+            ):
                 yield ClickStatistics(table=table, traffic=traffic), replace(whole, table=table)
+
+
+def _split(table):
+    number = table["log"].cast(pa.int64()).to_numpy()
+    return [table.take(np.flatnonzero(number == index)) for index in range(number.max() + 1)]
 
 
 def top(run, depth):
@@ -78,6 +86,41 @@ def misleading_pair():
     rank = np.tile(np.arange(1.0, 11), 40)
     world.truth = world.table(attractiveness=0.6 * rank**-0.15)
     return world, rl.run(world.table(score=-rank)), rl.run(world.table(score=rank))
+
+
+def hiding_the_best():
+    """Return a world, a ranker that puts each query's best document last, and the true order."""
+    world = World(40)
+    is_best = world.quality == world.quality.reshape(40, -1).max(axis=1).repeat(15)
+    return world, rl.run(world.table(score=np.where(is_best, -9, world.quality))), world.ranker(0)
+
+
+def errors(logs, new, old, propensity, estimators, features=None):
+    """Return (estimate - truth, covered, truth) over logs, for each estimator's value and delta.
+
+    This computes the rows of `estimate` without its diagnostics, which take most of its time.
+    """
+    rankings = {CANDIDATE: Discount("dcg", 10).of(new), BASELINE: Discount("dcg", 10).of(old)}
+    options = Options(
+        estimators=estimators, clip=np.inf, limits=Limits(), queries=None,
+        features=sources.features(features), seed=0,
+    )  # fmt: skip
+    found = defaultdict(list)
+    for statistics, simulation in logs:
+        value, before = (simulation.true_value(run, shown_only=True) for run in (new, old))
+        (study,) = studies(statistics, rankings, (), (), None)
+        curve = propensity or rl.Propensity.estimate(statistics)
+        for own in Estimation(study, curve, options).rows().to_pylist():
+            name, whole = own["estimator"], 1.0
+            if name == "snips":
+                whole = simulation.true_value(new, discount="top@100", shown_only=True)
+            for column, prefix, truth in (
+                ("value", "", value),
+                ("delta", "delta_", value - before),
+            ):
+                covered = own[f"{prefix}ci_low"] <= truth / whole <= own[f"{prefix}ci_high"]
+                found[name, column].append((own[column] - truth / whole, covered, truth / whole))
+    return {key: np.array(rows).T for key, rows in found.items()}
 
 
 def for_gate(statistics, baseline, candidate, *, by=None, queries=None, **settings):
