@@ -39,16 +39,17 @@ class Field:
             sql, kind = f"CAST({sql} AS {dialect.text_type})", Kind.TEXT
         return cls(dialect, source, name, sql, kind)
 
+    @property
+    def is_column(self) -> bool:
+        """Whether the SQL is a bare name, which costs nothing to repeat."""
+        return "(" not in self.sql
+
     def as_text(self) -> str:
         """An id or a label. Blank is NULL, and a typed 7.0 is `7`."""
         self.expect(SCALARS, "one value per row")
         value, text_type = self.sql, self.dialect.text_type
         if self.kind is Kind.TEXT:
-            trimmed = f"nullif(trim({value}), '')"
-            if "(" in value:
-                return trimmed
-            # Looking at the ends of a stored value is three times as fast as trimming it.
-            return f"CASE WHEN {value} < '!' OR {value} LIKE '% ' THEN {trimmed} ELSE {value} END"
+            return self.dialect.trimmed(value) if self.is_column else f"nullif(trim({value}), '')"
         if self.kind is Kind.FRACTION:
             return (
                 f"CASE WHEN {value} = floor({value}) OR {value} <> {value}"
@@ -62,7 +63,7 @@ class Field:
         self.expect(SCALARS - {Kind.INSTANT, Kind.CLOCK}, "numbers")
         if self.kind is not Kind.TEXT:
             return f"CAST({self.sql} AS DOUBLE)"
-        text = self.as_text()
+        text = f"trim({self.sql})"
         truth = f"CASE lower({text}) WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 END"
         return f"coalesce(TRY_CAST({text} AS DOUBLE), {truth})"
 

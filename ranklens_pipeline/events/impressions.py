@@ -99,10 +99,10 @@ def joined(
     """Yield the steps that end in impression_log, and the account of every row."""
     with Sources(engine, key_names(settings)) as sources:
         show_relations = sources.open(shows, "shows")
-        if feedback is not None:
-            feedback_relations = sources.open(feedback, "feedback")
-        else:
-            feedback_relations = None if settings.format == "plain" else show_relations
+        own_feedback = None if settings.format == "plain" else show_relations
+        feedback_relations = (
+            own_feedback if feedback is None else sources.open(feedback, "feedback")
+        )
         segments = settings.segments if "segments" in settings.model_fields_set else None
         plan = plan_join(engine, settings, show_relations, feedback_relations, segments=segments)
         for name in segments or ():

@@ -7,7 +7,8 @@ from ranklens_pipeline.events.fields import Relation
 from ranklens_pipeline.events.times import LATEST, Period
 from ranklens_pipeline.storage.engines.dialects import Dialect
 
-IS_TIME = f"instant IS NOT NULL AND instant BETWEEN 0 AND {LATEST}"
+_IS_TIME = f"instant BETWEEN 0 AND {LATEST}"
+HAS_NO_TIME = f"NOT coalesce({_IS_TIME}, false)"
 
 
 class Rows:
@@ -22,8 +23,20 @@ class Rows:
         self.condition = "true"
         self._dialect = dialect
         self._relation = relation
+        self._source = relation.sql
+        self._bound: dict[str, str] = {}
         self._cells: dict[str, str] = {}
         self._problems: list[str] = []
+
+    def bind(self, sql: str) -> str:
+        """Return a name for an expression, so that engines plan and evaluate it only once."""
+        if sql not in self._bound:
+            self._bound[sql] = name = f"ranklens_{len(self._bound)}"
+            self._source = f"(\n        SELECT *, {sql} AS {name} FROM {self._source}\n    ) AS t"
+        return self._bound[sql]
+
+    def bound(self, field: Field) -> Field:
+        return field if field.is_column else replace(field, sql=self.bind(field.sql))
 
     def must_have(self, name: str, *, fails: str) -> None:
         message = self._dialect.literal(f"{self._relation.name}: {name} is empty")
@@ -32,7 +45,7 @@ class Rows:
     def must_read(self, field: Field, wanted: str, *, fails: str) -> None:
         """The message quotes the cell, which `fails` may name as `{cell}`."""
         alias = f"cell_{len(self._cells)}"
-        self._cells[alias] = field.sql
+        self._cells[alias] = self.bound(field).sql
         cell = replace(field, sql=alias).as_text()
         before = self._dialect.literal(f"{self._relation.name}: {field.name} is '")
         after = self._dialect.literal(f"', which is not {wanted}")
@@ -43,10 +56,10 @@ class Rows:
         """Return the query, for the rows that count within `period` if there is one."""
         typed = {**self.columns, **self._cells, "instant": instant}
         home = "NULL" if self._relation.home is None else self._relation.home
-        counted_at = f"CASE WHEN {IS_TIME} THEN instant ELSE {home} END"
+        counted_at = f"CASE WHEN {_IS_TIME} THEN instant ELSE {home} END"
         lines = [
             f"SELECT {', '.join(self.columns)},",
-            f"    CASE WHEN {IS_TIME} THEN instant END AS ts,",
+            f"    CASE WHEN {_IS_TIME} THEN instant END AS ts,",
             f"    {counted_at} AS counted_at,",
             "    CASE",
             *(f"        {problem}" for problem in self._problems),
@@ -54,7 +67,7 @@ class Rows:
             "FROM (",
             "    SELECT",
             ",\n".join(f"        {sql} AS {name}" for name, sql in typed.items()),
-            f"    FROM {self._relation.sql}",
+            f"    FROM {self._source}",
             f"    WHERE {self.condition}",
             ") AS typed",
             *([f"WHERE {period.condition(counted_at)}"] if period else []),

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ranklens_pipeline.config.events import JoinSettings
+from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.events.casts import Field
 from ranklens_pipeline.events.fields import Fields
 from ranklens_pipeline.events.formats import FORMATS, LOG
-from ranklens_pipeline.events.rows import IS_TIME, Rows
+from ranklens_pipeline.events.rows import HAS_NO_TIME, Rows
 from ranklens_pipeline.events.times import Period
 from ranklens_pipeline.inputs.columns import find_column
 from ranklens_pipeline.segments import MISSING
@@ -103,16 +104,17 @@ class Stream:
         rows = self._show_rows(segments)
         paths = self._names["position"]
         fields = [f for f in map(self.fields.find, paths) if f and f.kind is not Kind.STRUCT]
-        number = f"coalesce({''.join(f'{field.as_number()}, ' for field in fields)}NULL, -1)"
+        numbers = [rows.bound(field).as_number() for field in fields]
+        number = rows.bind(f"coalesce({', '.join([*numbers, 'NULL', '-1'])})")
         is_valid = f"{number} BETWEEN 0 AND {DEEPEST_POSITION} AND {number} = floor({number})"
         rows.columns |= {
-            "doc_id": self._text("doc"),
+            "doc_id": rows.bind(self._text("doc")),
             "position": f"CASE WHEN {is_valid} THEN CAST({number} AS INTEGER) END",
             "origin": f"coalesce({self._text('origin', required=False)}, '')",
         }
         if event := self._format.impression_event:
             is_listing = f"lower({self._text('event')}) = '{event}'"
-            rows.condition = f"{is_listing} AND {self._text('doc')} IS NOT NULL AND {is_valid}"
+            rows.condition = f"{is_listing} AND {rows.columns['doc_id']} IS NOT NULL AND {is_valid}"
         elif fields:
             rows.must_have(self._name("doc"), fails="doc_id IS NULL AND position IS NOT NULL")
             fails = "position IS NULL AND (doc_id IS NOT NULL OR {cell} IS NOT NULL)"
@@ -167,12 +169,25 @@ class Stream:
     def _timed(self, rows: Rows, role: str, period: Period | None) -> str:
         time = self.time(role)
         if time is None:
-            rows.must_have(self._name(role), fails=f"NOT ({IS_TIME})")
+            rows.must_have(self._name(role), fails=HAS_NO_TIME)
             return rows.select(f"CAST({'NULL' if self._needs_time else 0} AS BIGINT)", period)
-        rows.must_read(time, _TIME_FORMS, fails=f"NOT ({IS_TIME})")
+        if self.relation.is_text:
+            self._refuse_spreadsheet_days(time)
+        rows.must_read(time, _TIME_FORMS, fails=HAS_NO_TIME)
         if period and self.relation.home is None:
             rows.condition = f"({rows.condition}) AND {time.near(period)}"
-        return rows.select(time.as_instant(self._settings.clock_zone), period)
+        return rows.select(rows.bound(time).as_instant(self._settings.clock_zone), period)
+
+    def _refuse_spreadsheet_days(self, time: Field) -> None:
+        """Day numbers of the years 2000 to 2049 would pass for seconds on the first day of 1970."""
+        cells = f"SELECT {time.as_text()} AS cell FROM {self.relation.sql} LIMIT 1000"
+        is_day = "coalesce(TRY_CAST(cell AS DOUBLE) BETWEEN 36526 AND 54789, false)"
+        select = f"SELECT min(cell) FROM ({cells}) WHERE cell IS NOT NULL HAVING bool_and({is_day})"
+        for example in self.fields.engine.run(select).column(0).to_pylist():
+            raise DataError(
+                f"{self.relation.name}: {time.name} holds a spreadsheet's day numbers, such as "
+                f"{example}. Format the column as yyyy-mm-dd hh:mm:ss, and save it again."
+            )
 
     def _kind_is(self, kind: str, *, or_unknown: bool) -> str:
         if self._format.kind is None:

@@ -56,6 +56,12 @@ def test_an_ambiguous_time_is_quoted_and_never_guessed(text):
         join(SHOWS, [{**CLICKS[0], "ts": text}], window="5min")
 
 
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(tmp_path):
+    (tmp_path / "clicks.csv").write_text("request_id,doc_id,event,ts\ns1,NA,click,46266.5\n")
+    with pytest.raises(DataError, match="day numbers, such as 46266"):
+        join(SHOWS, tmp_path / "clicks.csv")
+
+
 def test_without_times_a_window_is_an_error_and_no_window_is_fine():
     untimed = [{name: value for name, value in CLICKS[0].items() if name != "ts"}]
     assert brief(join(SHOWS, untimed)) == LOG

@@ -43,6 +43,8 @@ class Dialect:
     step: Fragment = "{} AS (\n{}\n)".format
     text_type: str = "VARCHAR"
     text_array_type: str
+    trimmed: Fragment = "nullif(trim({}), '')".format
+    """(column): the text without surrounding spaces, or NULL if it is blank."""
     matches: Fragment
     """(text, pattern): whether the pattern occurs."""
     fail: Fragment
@@ -109,6 +111,8 @@ DUCKDB = Dialect(
     # Left to itself, DuckDB would store every step that is read twice, arrays and all.
     step="{} AS NOT MATERIALIZED (\n{}\n)".format,
     text_array_type="VARCHAR[]",
+    # Looking at both ends is three times as fast as trimming.
+    trimmed="CASE WHEN {0} < '!' OR {0} LIKE '% ' THEN nullif(trim({0}), '') ELSE {0} END".format,
     matches="regexp_matches({}, {})".format,
     fail="error({})".format,
     json_key='."{}"'.format,

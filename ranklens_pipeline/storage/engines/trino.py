@@ -50,7 +50,7 @@ class Trino(Engine):
         with self._cursor() as cursor:
             rows = cursor.execute(sql).fetchall()
             names = [column.name for column in cursor.description]
-        return pa.table(list(zip(*rows, strict=True)) or [[] for _ in names], names=names)
+        return pa.table(list(zip(*rows, strict=True)) or [() for _ in names], names=names)
 
     def close(self) -> None:
         self.connection.close()
