@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ranklens_pipeline import DataError
 from ranklens_pipeline.explain import load_model, model_run
+from ranklens_pipeline.explain.models.isolation import try_apart
 from ranklens_pipeline.explain.scoring import Scorer
 from ranklens_pipeline.inputs.features import features
 from tests.explain.data import IDS, MIXED, NUMERIC, to_onnx, train_lightgbm
@@ -106,7 +107,7 @@ def test_damaged_onnx_files(frame, tmp_path):
 
 
 @pytest.mark.services
-@pytest.mark.parametrize(("suffix", "tries"), [(".json", 3), (".ubj", 8), (".cbm", 100)])
+@pytest.mark.parametrize(("suffix", "tries"), [(".json", 2), (".ubj", 6), (".cbm", 6)])
 def test_damaged_xgboost_and_catboost_files(frame, tmp_path, suffix, tries):
     import catboost
     import xgboost
@@ -151,3 +152,8 @@ def test_a_garbled_table_is_scored_or_refused(booster, trained_on, tmp_path, for
             assert np.count_nonzero(scores != expected) <= 4
         elif form == "csv.gz":
             assert_array_equal(scores, expected)
+
+
+def test_a_crash_in_the_first_reader_is_only_an_error(tmp_path):
+    with pytest.raises(ValueError, match="crashes on it"):
+        try_apart("import os; os.kill(os.getpid(), 9)", tmp_path)

@@ -180,16 +180,22 @@ def test_xgboost(frame, tmp_path, suffix, settings):
 
 
 @pytest.mark.services
-def test_xgboost_stops_early_and_takes_other_missing_values(frame):
+@pytest.mark.parametrize("missing", [np.nan, -2.0])
+def test_xgboost_stops_early_and_takes_other_missing_values(frame, tmp_path, missing):
     import xgboost
 
     rows, grades = frame[MIXED], frame["relevance"]
     model = xgboost.XGBRegressor(
-        early_stopping_rounds=5, learning_rate=0.9, missing=-2.0, enable_categorical=True, n_jobs=1
+        early_stopping_rounds=5, learning_rate=0.9, missing=missing, enable_categorical=True
     )
     model.fit(rows[:400], grades[:400], eval_set=[(rows[400:], grades[400:])], verbose=False)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
     assert_allclose(scores_of(model, frame.astype({"size": int})), model.predict(rows), atol=1e-6)
+    if np.isnan(missing):
+        model.save_model(tmp_path / "model.json")
+        loaded = load_model(tmp_path / "model.json")
+        assert_allclose(scores_of(loaded, frame), model.predict(rows), atol=1e-6)
+        assert_walk_equals_library(loaded, frame, atol=1e-5)
 
 
 def train_catboost(frame, columns, **settings):

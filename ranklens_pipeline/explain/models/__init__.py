@@ -8,12 +8,12 @@ from typing import Any
 
 from ranklens_pipeline.errors import DataError, RanklensError, UsageError, import_optional
 from ranklens_pipeline.explain.models.base import Model
-from ranklens_pipeline.explain.models.catboost import CatBoostModel
+from ranklens_pipeline.explain.models.catboost import CatBoostModel, read_catboost
 from ranklens_pipeline.explain.models.functions import FunctionModel, TorchModel
 from ranklens_pipeline.explain.models.lightgbm import LightGBMModel
 from ranklens_pipeline.explain.models.onnx import OnnxModel, open_session
 from ranklens_pipeline.explain.models.sklearn import SklearnModel
-from ranklens_pipeline.explain.models.xgboost import XGBoostModel, read_booster
+from ranklens_pipeline.explain.models.xgboost import XGBoostModel, read_xgboost
 
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 MODEL_SUFFIXES = (".txt", ".lgb", ".onnx", ".cbm", ".json", ".ubj", *PICKLE_SUFFIXES)
@@ -90,10 +90,9 @@ def _read(file: Path, source: Model | None) -> Model:
         case ".onnx":
             return OnnxModel(open_session(str(file)), source)
         case ".cbm":
-            catboost = import_optional("catboost", install="catboost")
-            return CatBoostModel(catboost.CatBoost().load_model(str(file)))
+            return read_catboost(file)
         case ".json" | ".ubj":
-            return XGBoostModel(read_booster(file))
+            return read_xgboost(file)
         case ".pkl" | ".pickle":
             return _adapt(pickle.loads(file.read_bytes()))
         case ".joblib":

@@ -8,9 +8,29 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ranklens_pipeline.errors import import_optional
 from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
 from ranklens_pipeline.explain.models.base import Batch, Levels, Model, distinct, floats
+from ranklens_pipeline.explain.models.isolation import try_apart
 from ranklens_pipeline.inputs.arrays import Floats
+
+_REHEARSAL = """
+import catboost, contextlib, os
+model = catboost.CatBoost().load_model(sys.argv[1])
+labels = {*model.get_cat_feature_indices(), *model.get_text_feature_indices()}
+columns = range(len(model.feature_names_))
+model.predict([["" if i in labels else x for i in columns] for x in [-1e30, 0, 1e30] * 100])
+if not labels:
+    model.save_model(os.devnull, format="json")
+with contextlib.suppress(catboost.CatBoostError):
+    model.get_feature_importance(type="PredictionValuesChange")
+"""
+
+
+def read_catboost(file: Path) -> Model:
+    catboost = import_optional("catboost", install="catboost")
+    try_apart(_REHEARSAL, file)
+    return CatBoostModel(catboost.CatBoost().load_model(str(file)))
 
 
 class CatBoostModel(Model):
@@ -51,8 +71,13 @@ class CatBoostModel(Model):
         ]
         return Forest(trees, len(features), scale=saved["scale_and_bias"][0], float32=True)
 
-    def own_importance(self) -> Floats:
-        return floats(self._model.get_feature_importance(type="PredictionValuesChange"))
+    def own_importance(self) -> Floats | None:
+        import catboost
+
+        try:
+            return floats(self._model.get_feature_importance(type="PredictionValuesChange"))
+        except catboost.CatBoostError:  # The model was saved without the weights of its leaves.
+            return None
 
 
 def _symmetric_tree(tree: dict[str, Any], missing_left: Any) -> Tree:

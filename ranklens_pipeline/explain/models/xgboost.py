@@ -1,8 +1,6 @@
 """XGBoost boosters and their scikit-learn wrappers."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,49 +10,45 @@ import pyarrow as pa
 from ranklens_pipeline.errors import import_optional
 from ranklens_pipeline.explain.forest import LEAF, Forest, Tree
 from ranklens_pipeline.explain.models.base import Batch, Levels, Model, floats
+from ranklens_pipeline.explain.models.isolation import try_apart
 from ranklens_pipeline.inputs.arrays import Floats
 
 _REWRITE = """
-import sys, xgboost
-try:
-    sys.stdout.buffer.write(xgboost.Booster(model_file=sys.argv[1]).save_raw("json"))
-except xgboost.core.XGBoostError as error:
-    sys.exit(str(error))
+import xgboost
+sys.stdout.buffer.write(xgboost.Booster(model_file=sys.argv[1]).save_raw("json"))
 """
 
 
-def read_booster(file: Path) -> Any:
-    """XGBoost reads past the end of a damaged file and crashes, so another process reads first."""
+def read_xgboost(file: Path) -> Model:
     xgboost = import_optional("xgboost", install="xgboost")
-    command = [sys.executable, "-P", "-W", "ignore", "-c", _REWRITE, str(file)]
-    done = subprocess.run(command, capture_output=True, check=False)
-    if done.returncode:
-        raise ValueError(done.stderr.decode(errors="replace") or "XGBoost crashes on it")
-    return xgboost.Booster(model_file=bytearray(done.stdout))
+    return XGBoostModel(xgboost.Booster(model_file=bytearray(try_apart(_REWRITE, file))))
 
 
 class XGBoostModel(Model):
     """Scores are margins: a classifier gives log-odds, which rank as its probabilities do."""
 
     def __init__(self, model: Any) -> None:
-        self._booster, self._missing = model, np.nan
-        if hasattr(model, "get_booster"):
-            # The wrappers, unlike a booster, predict with the best iteration of early stopping.
-            self._booster = model.get_booster()
-            self._missing = np.nan if model.missing is None else model.missing
-            if (best := self._booster.attr("best_iteration")) and model.booster != "gblinear":
-                self._booster = self._booster[: int(best) + 1]
+        is_wrapper = hasattr(model, "get_booster")
+        self._booster = model.get_booster() if is_wrapper else model
+        self._missing = model.missing if is_wrapper and model.missing is not None else np.nan
+        # A wrapper, and so a file that one saved, predicts with the best round of early stopping.
+        stops_early = is_wrapper or self._booster.attr("scikit_learn")
+        best = self._booster.attr("best_iteration") if stops_early else None
         self.width = self._booster.num_features()
         self.names = tuple(self._booster.feature_names or (f"f{i}" for i in range(self.width)))
         self._categorical = [i for i, t in enumerate(self._booster.feature_types or ()) if t == "c"]
         # Building the forest checks the trees, which XGBoost would follow out of bounds.
-        self._forest = _forest(json.loads(self._booster.save_raw("json"))["learner"], self.width)
+        learner = json.loads(self._booster.save_raw("json"))["learner"]
+        self._forest = _forest(learner, self.width, int(best) + 1 if best else None)
+        self._rounds = (0, int(best) + 1 if best and self._forest else 0)
 
     def predict(self, batch: Batch) -> Any:
         import xgboost
 
         data = xgboost.DMatrix(batch.matrix, missing=self._missing)
-        return self._booster.predict(data, output_margin=True, validate_features=False)
+        return self._booster.predict(
+            data, output_margin=True, iteration_range=self._rounds, validate_features=False
+        )
 
     def levels(self, columns: pa.Table) -> Levels:
         """Before 3.1 a model did not keep its categories, and relied on those of the frame."""
@@ -80,7 +74,7 @@ class XGBoostModel(Model):
         return floats([gains.get(name, 0.0) for name in self.names or ()])
 
 
-def _forest(learner: dict[str, Any], width: int) -> Forest | None:
+def _forest(learner: dict[str, Any], width: int, n_rounds: int | None) -> Forest | None:
     parameters, booster = learner["learner_model_param"], learner["gradient_booster"]
     if int(parameters["num_class"]) > 1 or int(parameters.get("num_target", 1)) > 1:
         raise ValueError("it gives several scores per document; pass a function that joins them")
@@ -91,7 +85,8 @@ def _forest(learner: dict[str, Any], width: int) -> Forest | None:
         raise ValueError("a tree belongs to an output that the model does not have")
     weights = booster.get("weight_drop") or [1.0] * len(model["trees"])
     trees = [_tree(*pair) for pair in zip(model["trees"], weights, strict=True)]
-    return Forest(trees, width, float32=True)
+    n_trees = model["iteration_indptr"][n_rounds] if n_rounds else None
+    return Forest(trees[:n_trees], width, float32=True)
 
 
 def _tree(tree: dict[str, Any], weight: float) -> Tree:
