@@ -15,7 +15,9 @@ SCALARS = frozenset(Kind) - {Kind.LIST, Kind.STRUCT, Kind.MAP}
 
 # Only year-first dates are read: 01/02/2026 is a different day in different countries.
 _DATE = "[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}"
-_CLOCK = "[Tt ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
+_MINUTE = "[Tt ][0-9]{1,2}:[0-9]{2}"
+_SECOND = ":[0-9]{2}([.][0-9]+)?"
+_PADDED_MINUTE = "[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:[0-9]{2}"
 _OFFSET = " ?([Zz]|UTC|[+-][0-9]{2}(:?[0-9]{2})?)"
 _EPOCH = "[0-9]+([.][0-9]+)?"
 _TO_COMMON_SPELLING = {"UTC": "Z", "T": " ", "/": "-", " Z": "Z", " +": "+", " -": "-"}
@@ -82,10 +84,14 @@ class Field:
         iso = f"upper(trim({self.sql}))"
         for old, new in _TO_COMMON_SPELLING.items():
             iso = f"replace({iso}, '{old}', '{new}')"
+        clock = f"TRY_CAST({iso} AS {d.clock_type})"
+        with_seconds = f"concat(substr({iso}, 1, 16), ':00', substr({iso}, 17))"
         readings = {
-            _DATE + _CLOCK + _OFFSET: d.instant(d.parse_instant(iso)),
-            f"{_DATE}({_CLOCK})?": d.clock_instant(f"TRY_CAST({iso} AS {d.clock_type})", zone),
+            _DATE + _MINUTE + _SECOND + _OFFSET: d.instant(d.parse_instant(iso)),
+            f"{_DATE}({_MINUTE}({_SECOND})?)?": d.clock_instant(clock, zone),
             _EPOCH: epoch,
+            # Spark reads an offset only after seconds.
+            _PADDED_MINUTE + _OFFSET: d.instant(d.parse_instant(with_seconds)),
         }
         cases = (
             f"WHEN {d.matches(self.sql, d.literal(f'^ *{pattern} *$'))} THEN {reading}"

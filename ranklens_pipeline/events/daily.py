@@ -20,6 +20,8 @@ from ranklens_pipeline.events.statistics import ClickStatistics, aggregate_day
 from ranklens_pipeline.events.times import Period
 from ranklens_pipeline.storage.engines import DuckDB, Engine, Step
 
+_SMALL_DAY = 100_000
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class JoinedDay(ClickStatistics):
@@ -55,7 +57,7 @@ def join_day(
             segments=[*segments, *settings.segments],
             day=day,
         )
-        with engine.prepared(plan.steps) as steps:
+        with engine.prepared(_storing_small_inputs(plan.steps, inputs)) as steps:
             account = take_account(engine, steps, settings, day.isoformat())
             if log_path is not None and isinstance(engine, DuckDB):
                 engine.write(steps, "SELECT * FROM impression_log", log_path)
@@ -76,6 +78,13 @@ def _open(sources: Sources, files: DayFiles, day_start: int) -> list[Relation]:
         *(replace(relation, home=day_start) for relation in sources.files(files.homed)),
         *(replace(relation, is_other_day=True) for relation in sources.files(files.others)),
     ]
+
+
+def _storing_small_inputs(steps: Sequence[Step], inputs: DayInputs) -> list[Step]:
+    """On a small day, planning the same scans again costs more than storing their rows."""
+    is_small = all(s.files and s.n_rows < _SMALL_DAY for s in inputs.streams.values())
+    stored = ("show_rows", "feedback_rows") if is_small else ()
+    return [replace(step, keep=True) if step.name in stored else step for step in steps]
 
 
 def _has_times(settings: EventSettings, day: date, inputs: DayInputs) -> Check:

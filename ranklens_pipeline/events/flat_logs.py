@@ -18,19 +18,19 @@ from ranklens_pipeline.events.streams import DEEPEST_POSITION
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.segments import MISSING
 from ranklens_pipeline.storage.engines import DuckDB, Engine, Step
-from ranklens_pipeline.storage.engines.dialects import Kind
+from ranklens_pipeline.storage.engines.dialects import DUCKDB, Kind
 
 _IS_POSITION = f"position BETWEEN 1 AND {DEEPEST_POSITION} AND position = floor(position)"
 # A faulty row leaves its mark on an aggregate, so the log is searched only to quote it.
 _FAULTS = {
     "impression_totals": {
         "impression_id IS NULL": "has no impression id",
-        "query_id IS NULL OR trim(query_id::VARCHAR) = ''": "has no query id",
+        f"{DUCKDB.trimmed('query_id::VARCHAR')} IS NULL": "has no query id",
         "NOT isfinite(reward)": "has a reward that is not a number",
         "repeats_position": "has two rows at one position",
     },
     "click_statistics": {
-        "doc_id IS NULL OR trim(doc_id::VARCHAR) = ''": "has a position but no document id",
+        f"{DUCKDB.trimmed('doc_id::VARCHAR')} IS NULL": "has a position but no document id",
         f"NOT coalesce({_IS_POSITION}, false)": "has a position that is not a whole number from 1",
     },
 }
@@ -58,7 +58,8 @@ def click_statistics(
     """Aggregate a log with one row per shown document: files, a frame, or a result that holds one.
 
     A row with neither document nor position stands for a search without results. `cascade` adds
-    the counts down to each impression's first click. Days are those of `shown_at`, in UTC.
+    the counts down to each impression's first click. Days are those of `shown_at`, in UTC. Rows
+    come in no particular order.
     """
     names = {
         "impression": impression or "impression_id",
@@ -153,7 +154,7 @@ def _fetch(
     for column in schema:
         sql = engine.dialect.quote(column.name)
         if column.type == pa.string():
-            sql = f"nullif(trim({sql}::VARCHAR), '')"
+            sql = engine.dialect.trimmed(f"{sql}::VARCHAR")
         cells.append(f"coalesce({sql}, '{MISSING}')" if column.name in segments else sql)
-    table = engine.fetch(steps, f"SELECT {', '.join(cells)} FROM {name} ORDER BY ALL")
+    table = engine.fetch(steps, f"SELECT {', '.join(cells)} FROM {name}")
     return table.rename_columns(schema.names).cast(schema)

@@ -21,9 +21,13 @@ ENGINES = {
                 "spark.ui.enabled": False,
                 "spark.ui.showConsoleProgress": False,
                 "spark.sql.shuffle.partitions": 1,
-                # Compiling each query takes longer than interpreting a few thousand rows.
+                # Compiling and tuning a query take longer than running it on a few thousand rows.
+                "spark.sql.adaptive.enabled": False,
+                "spark.sql.constraintPropagation.enabled": False,
+                "spark.sql.maxPlanStringLength": 1000,
+                "spark.sql.codegen.factoryMode": "NO_CODEGEN",
                 "spark.sql.codegen.wholeStage": False,
-                "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+                "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
                 # No result may depend on this.
                 "spark.sql.session.timeZone": "Asia/Kathmandu",
             },
