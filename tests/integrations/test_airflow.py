@@ -17,14 +17,21 @@ from tests.conftest import ROOT
 pytestmark = pytest.mark.services
 
 REFUSALS = """
-import datetime, os
-from airflow.sdk import DAG
+import datetime, os, pathlib
+from airflow.sdk import DAG, task
 from ranklens_pipeline.integrations.airflow import RanklensGateOperator
 
+folder, names = pathlib.Path(os.environ["RANKLENS_CONFIG"]), ("worse", "broken", "misspelt")
+
+@task(trigger_rule="all_done")
+def read(ti=None):
+    verdicts = [str(ti.xcom_pull(task_ids=name, key="verdict")) for name in names]
+    (folder / "verdicts").write_text(" ".join(verdicts))
+
 with DAG("refusals", default_args={"retries": 1, "retry_delay": datetime.timedelta(0)}):
-    for name in ("worse", "broken", "misspelt"):
-        config = os.environ["RANKLENS_CONFIG"]
-        RanklensGateOperator(task_id=name, config=config, candidate=name, otherwise="skip")
+    last = read()
+    for name in names:
+        RanklensGateOperator(task_id=name, config=folder, candidate=name, otherwise="skip") >> last
 """
 
 
@@ -47,9 +54,13 @@ class Airflow:
         with closing(sqlite3.connect(self._home / "airflow.db")) as database:
             return database.execute(query).fetchall()
 
-    def latest(self, columns, table):
-        newest = "SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1"
-        return sorted(self.rows(f"SELECT {columns} FROM {table} WHERE run_id = ({newest})"))
+    def tasks(self):
+        """Return how each task of the latest run ended, and after how many tries."""
+        found = self.rows(
+            "SELECT task_id, state, try_number FROM task_instance WHERE run_id = "
+            "(SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1) ORDER BY try_number"
+        )
+        return {task: (state, tries) for task, state, tries in found}
 
     def events(self, asset):
         found = self.rows(
@@ -74,9 +85,7 @@ def test_a_block_fails_without_retries_and_a_ship_is_promoted(airflow, tmp_path)
         return airflow("dags", "test", "ranklens_release", "--conf", conf, shop=shop).returncode
 
     assert release("mobile_regression") != 0
-    tasks = airflow.latest("task_id, state, try_number, max_tries", "task_instance")
-    assert tasks == [("gate", "failed", 1, 2), ("promote", "upstream_failed", 0, 0)]
-    assert "block" in dict(airflow.latest("key, value", "xcom"))["verdict"]
+    assert airflow.tasks() == {"gate": ("failed", 1), "promote": ("upstream_failed", 0)}
     assert airflow.events("ranklens_shipped") == []
     assert production.read_bytes() == original
 
@@ -93,11 +102,13 @@ def test_each_kind_of_refusal_ends_its_task_in_its_own_way(airflow, tmp_path):
     dags = tmp_path / "dags.py"
     dags.write_text(REFUSALS)
     airflow("dags", "test", "refusals", shop=tmp_path, dags=dags)
-    assert airflow.latest("task_id, state, try_number", "task_instance") == [
-        ("broken", "failed", 2),
-        ("misspelt", "failed", 1),
-        ("worse", "skipped", 1),
-    ]
+    assert airflow.tasks() == {
+        "worse": ("skipped", 1),
+        "broken": ("failed", 2),
+        "misspelt": ("failed", 1),
+        "read": ("success", 1),
+    }
+    assert (tmp_path / "verdicts").read_text() == "block invalid None"
 
 
 def test_the_daily_task_builds_the_days(airflow, tmp_path):

@@ -99,7 +99,9 @@ def test_dg_accepts_the_component_and_refuses_a_misspelt_attribute(team, environ
 
 
 @pytest.mark.services
-@pytest.mark.parametrize(("order", "code", "verdict"), [(BETTER, 0, "ship"), (WORSE, 4, "block")])
+@pytest.mark.parametrize(
+    ("order", "code", "verdict"), [(BETTER, 0, "Ship"), (WORSE, 4, "Do not ship")]
+)
 def test_the_ci_job_writes_a_summary_and_fails_unless_it_ships(
     team, environment, order, code, verdict
 ):
@@ -109,5 +111,5 @@ def test_the_ci_job_writes_a_summary_and_fails_unless_it_ships(
     environment.setenv("GITHUB_STEP_SUMMARY", str(summary))
     team.write_run("next/new", order)
     assert subprocess.run(["bash", "-ec", script], cwd=team.folder, check=False).returncode == code
-    assert verdict in summary.read_text().splitlines()[0].lower()
+    assert summary.read_text(encoding="utf-8").startswith(f"## {verdict}")
     assert list((team.folder / steps[-1]["with"]["path"]).rglob("report.html"))

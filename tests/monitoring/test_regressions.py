@@ -224,6 +224,22 @@ def test_days_may_come_one_by_one_in_any_order_but_not_twice():
         find_regressions([])
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(8))
+def test_chaos_after_four_calm_weeks_gives_only_findings_worse_than_expected(seed):
+    shop, rng = Shop.simulate(70), np.random.default_rng(seed)
+    shop.impressions *= 10.0 ** rng.integers(-4, 1, len(DEVICE))
+    for _ in range(12):
+        first, cells = rng.integers(28, 70), rng.random(len(DEVICE)) < 2 * rng.random()
+        values = shop.impressions if rng.random() < 0.3 else shop.click_rate
+        values[first : first + rng.integers(1, 12), cells] *= rng.choice([0, 0.1, 0.7, 3])
+    findings = [f for incident in shop.regressions(EVERY_CUT).incidents for f in incident.findings]
+    assert findings
+    for finding in findings:
+        assert (finding.value > finding.expected) == finding.metric.startswith("no_")
+        assert "nan" not in str(finding)
+
+
 def test_a_floor_gives_one_incident_from_its_crossing_to_its_recovery():
     shop = Shop.simulate(5)
     shop.click_rate[:] = np.array([0.70, 0.70, 0.55, 0.55, 0.70])[:, None]
@@ -238,7 +254,7 @@ def test_a_ceiling_and_a_fall_on_the_same_day_are_one_incident():
     limit = {"metric": "no_result_share", "ceiling": "10%", "segment": {"device": "mobile"}}
     regressions = shop.regressions(EVERY_CUT, limits=[limit])
     assert story(regressions) == [(day(60), day(62), "device=mobile")]
-    assert "above its ceiling of 10.0%" in str(regressions.incidents[-1].findings[0])
+    assert "above its ceiling of 10.00%" in str(regressions.incidents[-1].findings[0])
 
 
 def test_a_limit_on_a_misspelt_segment_fails_a_check():

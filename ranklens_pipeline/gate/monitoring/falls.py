@@ -38,6 +38,7 @@ class Scan:
     step: Floats
     """The relative change beyond that."""
     tolerated: Floats | float = 0.0
+    """The part of a step that would be no news either."""
     std_error: Floats
 
     @classmethod

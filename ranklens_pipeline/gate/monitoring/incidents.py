@@ -27,7 +27,7 @@ class Finding:
     def __str__(self) -> str:
         metric = METRICS[self.metric]
         value, expected = (
-            f"{figure:.1%}" if metric.is_shortfall else f"{figure:.4g}"
+            f"{figure:.2%}" if metric.is_shortfall else f"{figure:.4g}"
             for figure in (self.value, self.expected)
         )
         if self.p_value is None:
