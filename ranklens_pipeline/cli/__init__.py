@@ -15,6 +15,7 @@ COMMANDS = {
     "gate": "decide whether each candidate may ship",
     "ui": "serve the Dagster UI and daemon on loopback",
     "history": "list past decisions",
+    "alerts": "send the alerts that wait, or a test message",
     "prune": "delete old intermediate tables; decisions stay",
     "eval": "score a run against labels",
     "compare": "compare two rankers, overall and by segment",
