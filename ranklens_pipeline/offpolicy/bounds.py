@@ -8,7 +8,7 @@ import pyarrow as pa
 from ranklens_pipeline.offpolicy.estimators import PolicyAware, Weights
 from ranklens_pipeline.offpolicy.evidence import EVIDENCE_SCHEMA
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import Codes, Floats, ratio
+from ranklens_pipeline.offpolicy.ids import Codes, Floats, max_by, ratio
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE, Study
 from ranklens_pipeline.offpolicy.tallies import Measured, Tally
 
@@ -58,8 +58,7 @@ def evidence_rows(study: Study, exposure: Exposure, label: str, clip: float) -> 
 def _favourites(exposure: Exposure) -> Codes:
     """Return the most attractive shown pair of each context that has one."""
     context, attractiveness = exposure.clicks.pair_context, exposure.attractiveness
-    highest = np.zeros(exposure.clicks.contexts.num_rows)
-    np.maximum.at(highest, context, attractiveness)
+    highest = max_by(context, attractiveness, exposure.clicks.contexts.num_rows)
     pairs = np.flatnonzero(exposure.shown & (attractiveness == highest[context]))
     return pairs[np.unique(context[pairs], return_index=True)[1]]
 
@@ -76,12 +75,9 @@ def _tallies(
     guess = credit * ratio(exposure.attractiveness[favourites].sum(), len(favourites))
     observed = Tally.of_pairs(exposure, weight).plus(guess)
     smoothed_noise = exposure.clicks.by_context(weight**2 * exposure.smoothed_variance)
-    return observed, replace(observed, noise=smoothed_noise)
+    return observed, replace(observed, noise=smoothed_noise, unseen_noise=0.0)
 
 
 def _wider(observed: Measured, smoothed: Measured) -> Measured:
-    """A document shown twice and never clicked has no observed variance, yet is hardly known.
-
-    The smoothed noise also leaves coupling out, so that coupling can only widen a bound.
-    """
+    """A verdict takes no credit for barely shown documents' silence, nor for coupling."""
     return Measured(observed.value, np.maximum(observed.std_error, smoothed.std_error))

@@ -18,6 +18,7 @@ from ranklens_pipeline.offpolicy.ids import (
     encode_rows,
     locate,
     locate_sorted,
+    max_by,
     ratio,
     sum_by,
 )
@@ -58,6 +59,10 @@ class Segments:
 
     def sum(self, values: Floats | Mask) -> Floats:
         return sum_by(self.of_context, values, len(self.keys) + 1)[:-1]
+
+    def largest(self, values: Floats) -> Floats:
+        """Return each segment's largest value, or 0 if that is more."""
+        return max_by(self.of_context, values, len(self.keys) + 1)[:-1]
 
     def spread(self, values: Floats) -> Floats:
         """Return each context's value from its segment's."""

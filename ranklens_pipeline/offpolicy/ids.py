@@ -57,6 +57,13 @@ def sum_by(codes: Codes, values: Floats | Codes | Mask, size: int = 0) -> Floats
     return np.bincount(codes, weights=values, minlength=size).astype(float, copy=False)
 
 
+def max_by(codes: Codes, values: Floats, size: int) -> Floats:
+    """Return the largest of 0 and the values that have each code."""
+    largest = np.zeros(size)
+    np.maximum.at(largest, codes, values)
+    return largest
+
+
 def ratio(above: ArrayLike, below: ArrayLike, *, otherwise: float = np.nan) -> Floats:
     """Divide where the denominator is positive."""
     result = np.full(np.broadcast(above, below).shape, otherwise, float)

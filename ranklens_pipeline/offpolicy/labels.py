@@ -12,7 +12,7 @@ from ranklens_pipeline.offpolicy import sources
 from ranklens_pipeline.offpolicy.clicks import Clicks
 from ranklens_pipeline.offpolicy.exposure import Exposure
 from ranklens_pipeline.offpolicy.fitting import statistics_and_propensity
-from ranklens_pipeline.offpolicy.ids import encode_rows, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import encode_rows, max_by, ratio, sum_by
 from ranklens_pipeline.offpolicy.propensity import Propensity
 
 
@@ -48,7 +48,6 @@ def click_labels(
     grade, pairs = sum_by(pair, exposure.reward)[judged] / examined[judged], pairs.filter(judged)
     if top_grade is not None:
         query, distinct = encode_rows(pairs.select(["query_id"]))
-        best = np.zeros(distinct.num_rows)
-        np.maximum.at(best, query, grade)
+        best = max_by(query, grade, distinct.num_rows)
         grade = top_grade * ratio(grade, best[query], otherwise=0.0)
     return inputs.qrels(pairs.append_column("relevance", [grade]), name="clicks")

@@ -38,6 +38,8 @@ class Tally:
     cell_weight: Floats
     total: Floats
     noise: Floats
+    unseen_noise: Floats | float = 0.0
+    """What smoothing adds: a document shown twice and never clicked has no observed variance."""
 
     @classmethod
     def of_cells(cls, exposure: Exposure, weight: Floats) -> "Tally":
@@ -54,9 +56,11 @@ class Tally:
     def of_pairs(cls, exposure: Exposure, weight: Floats) -> "Tally":
         """Sum with a weight for each pair, which depends on the lists that were drawn."""
         noise = weight**2 * exposure.reward_variance
-        return cls._summed(
+        tally = cls._summed(
             exposure, weight[exposure.rewarded.pair], weight * exposure.reward, noise
         )
+        unseen = exposure.clicks.by_context(weight**2 * exposure.smoothed_variance - noise)
+        return replace(tally, unseen_noise=unseen)
 
     @classmethod
     def _summed(cls, exposure: Exposure, weight: Floats, reward: Floats, noise: Floats) -> "Tally":
@@ -83,9 +87,12 @@ class Tally:
         """Return the standard error of each segment's sum, whose expectation must be 0."""
         n_impressions = self.exposure.clicks.n_impressions
         # A context's squared total already holds 1 / n of its noise: all of it, if seen once.
-        parts = self.total**2 / n_impressions + (1 - 1 / n_impressions) * self.noise
+        missing = 1 - 1 / n_impressions
+        observed = segments.sum(self.total**2 / n_impressions + missing * self.noise)
+        # Over many contexts the observed noise averages out. One popular query's may not.
+        padding = segments.largest(missing * self.unseen_noise)
         size = segments.sum(n_impressions)
-        sampling = np.maximum(segments.sum(parts), 0) * ratio(size, size - 1)
+        sampling = (np.maximum(observed, 0) + padding) * ratio(size, size - 1)
         return np.sqrt(sampling + self._curve_variance(segments))
 
     def _curve_variance(self, segments: Segments) -> Floats | float:

@@ -1,6 +1,9 @@
 """Intervals from aggregates, against the impressions themselves and against repeated logs."""
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import stats
 
@@ -27,6 +30,19 @@ def test_the_ips_interval_is_that_of_the_sums_per_impression(users, n_queries):
     ips = row(rl.estimate(log, new, rl.Propensity.power(0.3), estimators="ips"), "ips")
     assert ips["value"] == pytest.approx(sums.mean())
     assert ips["ci_high"] - ips["value"] == pytest.approx(1.96 * stats.sem(sums), rel=0.05)
+
+
+def test_expected_rewards_give_exactly_the_true_value():
+    """The estimator is linear in the rewards, so this shows that it has no bias at all."""
+    world = World()
+    old, new = world.ranker(1), world.ranker(0.5)
+    simulation = world.log([old, world.ranker(2)], 1500, shares=[4, 1])
+    log = simulation.to_pandas().merge(world.truth.to_pandas())
+    log["reward"] = log["attractiveness"] / log["position"]
+    shares = log["query_id"].value_counts(normalize=True).rename("share").reset_index()
+    truth = replace(simulation, traffic=pa.table(shares)).true_value(new, shown_only=True)
+    result = rl.estimate(log, new, TRUE_CURVE, allow_degenerate=True)
+    assert row(result, "policy_aware")["value"] == pytest.approx(truth, rel=1e-12)
 
 
 def assert_sound(found, name):
