@@ -150,9 +150,9 @@ class EventSettings(JoinSettings):
 
 
 class DuckDBSettings(Section):
-    """Work past `memory_limit` spills to the system's temporary folder."""
+    """Work past `memory_limit` spills to the temporary folder, or fails if it cannot spill."""
 
-    memory_limit: str = Field(default="3GB", pattern=r"^\d+(\.\d+)? ?[KMGT]i?B$")
+    memory_limit: str | None = Field(default=None, pattern=r"^\d+(\.\d+)? ?[KMGT]i?B$")
     threads: int | None = Field(default=None, ge=1)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,12 +25,25 @@ MOST_JSON_KEYS = 2_000
 
 def _reader_for(path: str) -> str | None:
     """Return the reader of DuckDB that streams a file, or None if `read_table` has to load it."""
+    if not (is_url(path) or Path(path).is_file()):
+        return None  # A pipe can be read only once.
     with reading(path), open_binary(path) as file:
         head = file.read(1024)
     if head.startswith(b"PAR1") or path.lower().endswith(".parquet"):
         return "parquet"
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()[:1]
     return "json" if start in (b"{", b"") or re.search(r"\.(jsonl|ndjson)(\.\w+)?$", path) else None
+
+
+def _folder_columns(path: str) -> dict[str, str]:
+    return {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", path)}
+
+
+def _partitioning(path: str, columns: Iterable[str]) -> str:
+    """DuckDB would let a folder such as ts=2026-09-01 replace the file's own column."""
+    names = {name.lower() for name in _folder_columns(path)}
+    adds_columns = bool(names) and names.isdisjoint(map(str.lower, columns))
+    return f"hive_partitioning = {adds_columns}"
 
 
 class Sources(ExitStack):
@@ -63,13 +77,18 @@ class Sources(ExitStack):
         alike = defaultdict(list)
         for path in paths:
             if (reader := _reader_for(path)) == "parquet":
-                types = self.engine.describe(f"SELECT * FROM {self._duckdb.scan(reader, [path])}")
-                alike[*types.items()].append(path)
+                alone = self._duckdb.scan(reader, [path], "hive_partitioning = false")
+                types = self.engine.describe(f"SELECT * FROM {alone}")
+                alike[_partitioning(path, types), *_folder_columns(path), *types.items()].append(
+                    path
+                )
             elif sql := self._text_file(path, reader):
                 relations.append(Relation(name=shown(path), sql=sql, is_text=True))
-        for group in alike.values():
+        for (partitioning, *_), group in alike.items():
             name = " to ".join(map(shown, sorted({group[0], group[-1]})))
-            relations.append(Relation(name=name, sql=self._duckdb.scan("parquet", group)))
+            relations.append(
+                Relation(name=name, sql=self._duckdb.scan("parquet", group, partitioning))
+            )
         return relations
 
     @property
@@ -106,13 +125,15 @@ class Sources(ExitStack):
                 f"with at most {MOST_JSON_KEYS:,} different keys in all."
             )
         columns = ", ".join(f"{self.engine.dialect.literal(key)}: 'VARCHAR'" for key in keys)
-        return self._duckdb.scan("json", [path], *options, f"columns = {{{columns}}}")
+        return self._duckdb.scan(
+            "json", [path], *options, _partitioning(path, keys), f"columns = {{{columns}}}"
+        )
 
     def _table(self, path: str) -> str:
         table = read_table(path, expected=self._expected)
-        for key, value in re.findall(r"([^/=]+)=([^/]*)/", path):
+        for key, value in _folder_columns(path).items():
             if key not in table.column_names:
-                table = table.append_column(key, pa.repeat(unquote(value), table.num_rows))
+                table = table.append_column(key, pa.repeat(value, table.num_rows))
         # Stored in DuckDB, the rows can spill to disk, so only one file is in memory at a time.
         with self._duckdb.registered(table) as name:
             return f"({self.enter_context(self.engine.kept(f'SELECT * FROM {name}'))}) AS file"
@@ -125,6 +146,7 @@ class Sources(ExitStack):
         options = {
             "mergeSchema": "true",
             "header": "true",
+            "enforceSchema": "false",
             "escape": '"',
             "primitivesAsString": "true",
         }

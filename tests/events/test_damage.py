@@ -105,3 +105,9 @@ def test_too_little_memory_is_explained(ranklens, tmp_path):
     )
 
     assert (printed.code, "needs more than 1MB" in printed.err) == (1, True)
+
+
+def test_without_a_limit_of_the_users_the_usual_one_gives_way(monkeypatch):
+    monkeypatch.setattr("ranklens_pipeline.storage.engines.duckdb._USUAL_MEMORY", "1MB")
+    log = join(pa.concat_tables([SHOW_TABLE] * 100), FEEDBACK_TABLE, oracle.REWARDS, strict=False)
+    assert oracle.log_rows(log.table) == oracle.expected_join(SHOWS, FEEDBACK, None)[0]

@@ -1,6 +1,7 @@
 """Each shape, format and spelling of events gives the log that it means."""
 
 import gzip
+import os
 
 import fsspec
 import pandas as pd
@@ -108,6 +109,20 @@ def test_partitioned_folders_of_mixed_files(tmp_path):
     log = join(folder, CLICKS)
     assert brief(log) == LOG
     assert log.table["device"].to_pylist() == ["phone", "phone", "desk"]
+
+
+@pytest.mark.parametrize("write", [write_parquet, write_lines])
+def test_a_folder_does_not_replace_a_column(tmp_path, write):
+    log = join(write(tmp_path / "ts=2026-09-01" / "part-0", SHOWS), CLICKS, window="1s")
+    assert brief(log) == LOG
+
+
+def test_a_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, b"request_id,doc_id,event\ns1,NA,click\n")
+    os.close(writer)
+    assert brief(join(SHOWS, f"/dev/fd/{reader}")) == LOG
+    os.close(reader)
 
 
 def test_an_object_store(tmp_path):

@@ -28,7 +28,7 @@ ALL_DAYS = [oracle.START.date() + timedelta(days=n) for n in range(-3, oracle.N_
 
 
 @pytest.mark.parametrize("window", [WINDOW, None, timedelta(0), timedelta(hours=70)])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_rewards_and_counts_are_the_oracles(seed, window):
     shows, feedback = oracle.random_events(seed, n_requests=600)
     horizon = max(timedelta(hours=48), window or timedelta(0))

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import glob
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from ranklens_pipeline.config.events import DuckDBSettings
 from ranklens_pipeline.errors import ConfigError, DataError
+from ranklens_pipeline.inputs.sources import shown
 from ranklens_pipeline.storage.engines.base import Engine, Step, statement, temporary_name
 from ranklens_pipeline.storage.engines.dialects import DUCKDB
 
+_USUAL_MEMORY = "3GB"
 # Row groups that fit the cache, and no long tries at a dictionary, save a sixth of the time.
 _PARQUET = (
     "FORMAT parquet, ROW_GROUP_SIZE 32768, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
@@ -53,7 +56,7 @@ class DuckDB(Engine):
         self.connection = connection or connect_duckdb()
         threads = f"SET threads = {self._settings.threads}" if self._settings.threads else ""
         self.connection.execute(
-            f"SET memory_limit = '{self._settings.memory_limit}';"
+            f"SET memory_limit = '{self._settings.memory_limit or _USUAL_MEMORY}';"
             # DuckDB cannot tell how far arrays unnest, and would hash the larger side of a join.
             # With these off it hashes the right side, where the SQL always puts the smaller.
             "SET disabled_optimizers = 'join_order,build_side_probe_side';"
@@ -66,8 +69,7 @@ class DuckDB(Engine):
             return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
     def run(self, sql: str) -> pa.Table:
-        with self._explained():
-            return self.connection.sql(sql).to_arrow_table()
+        return self._attempt(lambda: self.connection.sql(sql).to_arrow_table())
 
     def scan(self, reader: str, paths: Sequence[str], *options: str) -> str:
         """Return the call of `read_<reader>` for files. `key=value` folders add text columns."""
@@ -114,21 +116,34 @@ class DuckDB(Engine):
             self.connection.close()
 
     def _execute(self, sql: str) -> None:
+        self._attempt(lambda: self.connection.execute(sql))
+
+    def _attempt(self, work: Callable[[], Any]) -> Any:
+        """Unless the user set the limit, work that cannot spill may have the machine's memory."""
         with self._explained():
-            self.connection.execute(sql)
+            try:
+                return work()
+            except duckdb.OutOfMemoryException:
+                if self._settings.memory_limit:
+                    raise
+            self.connection.execute("RESET memory_limit")
+            return work()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except duckdb.OutOfMemoryException as error:
+            limit = self._settings.memory_limit
             raise ConfigError(
-                f"DuckDB needs more than {self._settings.memory_limit} of memory, or more temporary"
-                " space. Raise `memory_limit` under `engine: duckdb`, or --memory-limit."
+                f"DuckDB needs more than {limit} of memory, or more temporary space. Raise "
+                "`memory_limit` under `engine: duckdb`, or --memory-limit."
+                if limit
+                else "DuckDB ran out of memory or temporary space. Join fewer days at a time."
             ) from error
         except (duckdb.ParserException, duckdb.BinderException, duckdb.InterruptException):
             raise
         except duckdb.Error as error:
-            cause = str(error).splitlines()[0]
+            cause = shown(str(error).splitlines()[0])
             is_full = "No space left" in cause
             raise (ConfigError if is_full else DataError)(cause) from error
