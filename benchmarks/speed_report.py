@@ -1,12 +1,9 @@
-"""How long a report takes and how large it is, against Plotly's own export of the same charts."""
+"""How long a report takes to write, and how large it is."""
 
 import argparse
-import json
-import re
 import tempfile
+import time
 from pathlib import Path
-
-import plotly.graph_objects as go
 
 from benchmarks import harness
 from ranklens_pipeline import demo, report
@@ -14,21 +11,10 @@ from tests.report import scenes
 
 
 def measure(name: str, findings: report.Findings, path: Path) -> None:
-    first, _ = harness.call(lambda: report.write_report(path, findings))
-    seconds, _ = harness.call(lambda: report.write_report(path, findings), repeats=3)
-    page = path.read_text(encoding="utf-8")
-    specs = [json.loads(text) for text in re.findall(r'application/json">(.*?)</script>', page)]
-
-    def export_charts() -> None:
-        charts = (
-            go.Figure(spec).to_html(full_html=False, include_plotlyjs=not index)
-            for index, spec in enumerate(specs)
-        )
-        path.with_name("plotly.html").write_text("".join(charts), encoding="utf-8")
-
-    peer, _ = harness.call(export_charts, repeats=3)
-    detail = f"{seconds:.2f} s (first {first:.2f} s) against {peer:.2f} s for {len(specs)} charts"
-    harness.report(f"report, {name}: times Plotly's export", peer / seconds, detail=detail)
+    started = time.process_time()
+    seconds, _ = harness.call(lambda: report.write_report(path, findings))
+    detail = f"{time.process_time() - started:.2f} s of CPU"
+    harness.report(f"report, {name}: seconds", seconds, detail=detail)
     harness.report(f"report, {name}: MB", path.stat().st_size / 1e6, at_most=8)
 
 

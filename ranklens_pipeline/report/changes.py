@@ -36,6 +36,7 @@ class Change:
     """One metric in one segment."""
 
     row: dict[str, Any]
+    is_quality: bool
     significant: bool
     blocks: bool
     blocks_by_traffic: bool
@@ -59,6 +60,8 @@ class Change:
             return GUARD_TAGS["blocked"]
         if not defined(self.row["q_value"]):
             return GUARD_TAGS["untested"]
+        if self.significant and not self.is_quality:
+            return Tag("higher" if self.row["delta"] > 0 else "lower")
         tone: Tone = "plain" if not self.significant else "good" if self.row["delta"] > 0 else "bad"
         return Tag(LEGEND[tone], tone)
 
@@ -73,6 +76,11 @@ def where(table: pa.Table, **values: Any) -> pa.Table:
     for column, value in values.items():
         table = table.filter(pc.equal(table[column], value))
     return table
+
+
+def leading_metrics(comparison: Comparison) -> tuple[str, ...]:
+    """Metrics of the labels, such as judged@k, lead only where nothing else was asked for."""
+    return comparison.quality_metrics or comparison.metrics
 
 
 def key_changes(
@@ -100,7 +108,11 @@ def key_changes(
     chosen = np.lexsort((-size, ~significant, ~(significant & (delta < 0)), ~blocks, ~overall))
     chosen = chosen[:limit]
     changes = [
-        Change(row, *(column[index].item() for column in (significant, blocks, by_traffic, margin)))
+        Change(
+            row,
+            metric in comparison.quality_metrics,
+            *(column[index].item() for column in (significant, blocks, by_traffic, margin)),
+        )
         for index, row in zip(chosen, table.take(chosen).to_pylist(), strict=True)
     ]
 

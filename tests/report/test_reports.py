@@ -169,6 +169,15 @@ def test_a_gate_on_clicks_alone(shop, written, jitter):
         assert propensity.refusal in text
 
 
+def test_coverage_is_never_called_better_or_worse(written):
+    ids = np.arange(50)
+    old, new, qrels = scenes.two_document_runs(ids, ids >= 0)
+    comparison = rl.compare(old, new, qrels.query("relevance > 0"), ["judged@1", "mrr"])
+    text = written(Findings(candidate="new", baseline="old", comparison=comparison)).text
+    assert "First good result (mrr) is worse" in text
+    assert "judged@1 lower 50 1.000 0.000" in text
+
+
 def test_users_text_stays_text(awkward, written):
     page = written(awkward)
     assert all(text in page.text for text in scenes.AWKWARD)

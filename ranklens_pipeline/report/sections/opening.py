@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ranklens_pipeline.report import wording
 from ranklens_pipeline.report.blocks import Document, Tile
-from ranklens_pipeline.report.changes import GUARD_TAGS, Change, key_changes, where
+from ranklens_pipeline.report.changes import GUARD_TAGS, Change, key_changes, leading_metrics, where
 from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.wording import number, signed
 from ranklens_pipeline.segments import OVERALL, segment_label
@@ -98,11 +98,9 @@ def _first_suspect(findings: Findings) -> dict[str, Any] | None:
 
 def _description(findings: Findings) -> Iterator[str]:
     if comparison := findings.comparison:
-        metric = comparison.metrics[0]
+        metric = leading_metrics(comparison)[0]
         overall, *segments = key_changes(comparison, metric, limit=4)
-        finding = {"good": "is better", "bad": "is worse"}.get(
-            overall.tag.tone, "shows no clear change"
-        )
+        finding = f"is {overall.tag.text}" if overall.significant else "shows no clear change"
         yield (
             f"{wording.metric_title(metric)} {finding} over "
             f"{wording.queries(overall.row['n_queries'])}: {overall.mark.reading}."
@@ -114,7 +112,8 @@ def _description(findings: Findings) -> Iterator[str]:
             if wording.defined(row["ci_low"]) and row["ci_low"] > 0:
                 yield (
                     f"The ranking rests most on {row['feature']}. Shuffling it lowers "
-                    f"{importance.metric} from {number(importance.value)} by {number(row['drop'])}."
+                    f"{importance.metric} from {number(importance.value)} to "
+                    f"{number(importance.value - row['drop'])}."
                 )
             else:
                 yield f"No feature clearly moves {importance.metric} when it is shuffled."
@@ -123,7 +122,7 @@ def _description(findings: Findings) -> Iterator[str]:
 def _tiles(findings: Findings) -> Iterator[Tile]:
     """What is wrong comes before what is right."""
     decision, comparison = findings.decision, findings.comparison
-    metrics = comparison.metrics if comparison else ()
+    metrics = leading_metrics(comparison) if comparison else ()
     if comparison:
         worst = decision.worst if decision else None
         metric = worst.metric if worst and worst.metric in metrics else metrics[0]

@@ -18,7 +18,7 @@ from ranklens_pipeline.report.blocks import (
     Table,
     Tabs,
 )
-from ranklens_pipeline.report.changes import Change, key_changes, where
+from ranklens_pipeline.report.changes import Change, key_changes, leading_metrics, where
 from ranklens_pipeline.report.charts import Mark
 from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.tables import formatted, look_up
@@ -36,13 +36,10 @@ _IN_BRIEF = 8
 def blocks(findings: Findings) -> list[Block]:
     parts: list[Block] = []
     if comparison := findings.comparison:
-        metrics = _metrics(comparison, findings)
-        per_query = comparison.per_query
-        parts.append(
-            Tabs([_metric(comparison, per_query, name, findings) for name in metrics[:_METRICS]])
-        )
-        if len(metrics) > _METRICS:
-            overall = [key_changes(comparison, name, limit=1)[0] for name in metrics[_METRICS:]]
+        metrics, per_query = _metrics(comparison, findings)[:_METRICS], comparison.per_query
+        parts.append(Tabs([_metric(comparison, per_query, name, findings) for name in metrics]))
+        if others := [name for name in comparison.metrics if name not in metrics]:
+            overall = [key_changes(comparison, name, limit=1)[0] for name in others]
             parts.append(Group("Other metrics", [_table(overall, 0, by="Metric")], folded=True))
     if findings.top_of_list:
         parts += _top_of_list(findings.top_of_list, findings)
@@ -67,7 +64,7 @@ def _metrics(comparison: Comparison, findings: Findings) -> list[str]:
     blocked = (
         decision.worst.metric if decision and decision.worst and decision.verdict == "block" else ""
     )
-    return sorted(comparison.metrics, key=lambda metric: metric != blocked)
+    return sorted(leading_metrics(comparison), key=lambda metric: metric != blocked)
 
 
 def _metric(comparison: Comparison, per_query: pa.Table, metric: str, findings: Findings) -> Group:
@@ -93,10 +90,15 @@ def _metric(comparison: Comparison, per_query: pa.Table, metric: str, findings: 
         "How single queries moved",
         [Chart(figures.spread_chart(per_query, metric), f"Queries by their change in {metric}")],
         f"{overall['wins']:,} got better, {overall['losses']:,} got worse and "
-        f"{overall['ties']:,} stayed the same.",
+        f"{overall['ties']:,} stayed the same.{_cheap_note(findings)}",
     )
     shares = [_shares(charted[1:], metric)] if total > 1 else []
     return Group(metric, [by_segment, Row([*shares, spread])])
+
+
+def _cheap_note(findings: Findings) -> str:
+    has_gold = findings.comparison and "n_gold" in findings.comparison.table.column_names
+    return " By the cheap labels, without the correction from gold ones." if has_gold else ""
 
 
 def _shares(changes: list[Change], metric: str) -> Group:
@@ -165,7 +167,7 @@ def _top_of_list(top: TopOfList, findings: Findings) -> list[Block]:
     groups = [moved]
     if top.table.num_rows:
         chart = Chart(figures.spec(top), f"{top.metric} at each cutoff")
-        caption = "The same measure, counting only the first few results."
+        caption = "Counting only the first few results." + _cheap_note(findings)
         groups.insert(0, Group(f"{top.metric} by cutoff", [chart], caption))
     parts: list[Block] = [Row(groups)]
     sides = {"Entered most often": top.entered, "Left most often": top.left}

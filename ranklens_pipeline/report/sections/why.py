@@ -19,7 +19,7 @@ from ranklens_pipeline.report.blocks import (
     Tag,
     Tone,
 )
-from ranklens_pipeline.report.changes import where
+from ranklens_pipeline.report.changes import leading_metrics, where
 from ranklens_pipeline.report.findings import Findings
 from ranklens_pipeline.report.tables import formatted, look_up
 from ranklens_pipeline.report.wording import count, number, percent, signed
@@ -130,7 +130,7 @@ def _lost_query(
 
 
 def _largest_losses(comparison: Comparison, findings: Findings) -> list[Block]:
-    metric = comparison.metrics[0]
+    metric = leading_metrics(comparison)[0]
     queries = where(comparison.per_query, metric=metric)
     queries = queries.filter(pc.less(queries["delta"], 0))
     if not queries.num_rows:
