@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import time
 
@@ -107,27 +106,24 @@ def against_the_usual_method(n_features: int) -> None:
 
 
 def share_inside_onnxruntime(n_queries: int) -> None:
-    import onnxruntime
-
     import ranklens_pipeline as rl
+    from ranklens_pipeline.explain.models.onnx import open_session
 
-    class TimedSession(onnxruntime.InferenceSession):
-        seconds = 0.0
+    session, inside = open_session(str(models()[1])), []
+    run = session.run
 
-        def run(self, *arguments):
-            seconds, outputs = harness.call(lambda: super(TimedSession, self).run(*arguments))
-            self.seconds += seconds
-            return outputs
+    def timed_run(*arguments):
+        seconds, outputs = harness.call(lambda: run(*arguments))
+        inside.append(seconds)
+        return outputs
 
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    session, path, explainer = TimedSession(models()[1], options), features(n_queries), rl.explainer
+    session.run, path, explainer = timed_run, features(n_queries), rl.explainer
     seconds, _ = harness.call(lambda: explainer(session, path, progress=None).importance())
     harness.report(
         f"explain: ONNX, {n_queries * N_DOCS:,} rows; share of the time in onnxruntime",
-        session.seconds / seconds,
+        sum(inside) / seconds,
         at_least=0.8,
-        detail=f"{session.seconds:.1f} s of {seconds:.1f} s",
+        detail=f"{sum(inside):.1f} s of {seconds:.1f} s",
     )
 
 
@@ -148,5 +144,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     main()

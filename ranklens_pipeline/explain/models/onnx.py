@@ -21,6 +21,8 @@ def open_session(model: str | bytes) -> Any:
     options = onnxruntime.SessionOptions()
     # Failures are raised anyway, and exporters' loose shapes would log a warning per batch.
     options.log_severity_level = FATAL_ONLY
+    # Threads that spin while they wait are many times slower on a machine that is shared.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(
         model, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )
