@@ -152,7 +152,7 @@ def _estimates(
     return Estimates(
         table=table,
         counts=counts,
-        notes=(*_notes(table, counts, propensity, options), *chain(*(run.notes for run in runs))),
+        notes=(*_notes(table, counts, overall), *chain(*(run.notes for run in runs))),
         checks=overall.checks(),
         propensity=propensity,
         weights=overall.histogram(),
@@ -175,15 +175,20 @@ def _counts(estimation: Estimation) -> dict[str, Any]:
     }
 
 
-def _notes(
-    table: pa.Table, counts: Mapping[str, Any], propensity: Propensity, options: Options
-) -> tuple[str, ...]:
+def _notes(table: pa.Table, counts: Mapping[str, Any], overall: Estimation) -> tuple[str, ...]:
+    propensity, options = overall.propensity, overall.options
     has_baseline = "delta" in table.column_names
     n_withheld = table["delta" if has_baseline else "value"].null_count
     notes = [
         f"Reward per impression at {counts['discount']}. Examination is {propensity.source}.",
         *propensity.notes,
     ]
+    presence = overall.study.presence(overall.exposure)
+    if presence < 0.995 and {"ips", "snips"} & set(options.estimators):
+        notes.append(
+            f"ips and snips are biased on this log: a ranker's documents were in only "
+            f"{presence:.0%} of their queries' lists. Read policy_aware or dr."
+        )
     if n_withheld:
         notes.append(
             f"{n_withheld:,} of {table.num_rows:,} rows are not estimable: under "

@@ -81,7 +81,7 @@ def regression_em_curve(trials: Trials, start: Floats, features: Floats, seed: i
 
         for _ in range(n_trees):
             trees.update(fobj=binomial)
-        return (n_liked + PRIOR_SHOWS * fitted) / (n_shown + PRIOR_SHOWS)
+        return ratio(n_liked + PRIOR_SHOWS * fitted, n_shown + PRIOR_SHOWS)
 
     first = attract(observed.clip(max=1) * examined, examined, n_trees=60)
     examination, _ = maximise(trials, examination, first, attract, n_steps=40)

@@ -20,6 +20,7 @@ from ranklens_pipeline.offpolicy.ids import (
     encode,
     locate,
     locate_rows,
+    ratio,
 )
 from ranklens_pipeline.results import Result
 
@@ -127,7 +128,7 @@ def _normalised(weights: Shares, name: str) -> Floats:
     values = np.asarray(weights, float)
     valid = (values >= 0).all() and 0 < values.sum() < np.inf
     _require(bool(valid), f"{name} must be finite, not negative and not all 0")
-    return values / float(values.sum())
+    return ratio(values, values.sum())
 
 
 def _read_truth(source: Any) -> pa.Table:

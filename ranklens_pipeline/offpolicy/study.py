@@ -73,6 +73,15 @@ class Study:
         )
         return ratio(on_shown, on_all, otherwise=1.0)
 
+    def presence(self, exposure: Exposure) -> float:
+        """Return how often, at least, a ranker's shown documents were in their query's list."""
+        n_shown = sum_by(exposure.cells.pair, exposure.cells.n_shown, self.clicks.n_pairs)
+        n_possible = self.clicks.n_impressions[self.clicks.pair_context] * exposure.shown
+        return min(
+            float(ratio(np.sum(own * n_shown), np.sum(own * n_possible), otherwise=1.0))
+            for own in self.discounts.values()
+        )
+
 
 def studies(
     statistics: "ClickStatistics",

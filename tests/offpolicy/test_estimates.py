@@ -26,6 +26,13 @@ def test_each_estimator_by_hand():
     assert result.evidence is None
 
 
+def test_a_note_says_when_ips_is_biased():
+    assert "biased" not in repr(rl.estimate(LOG, run_of(q="b a"), HALVING))
+    cut = rl.estimate(log_of(("q", "a*"), ("q", "b*")), run_of(q="a"), HALVING)
+    assert (row(cut, "ips")["value"], row(cut, "policy_aware")["value"]) == (0.5, 1)
+    assert "in only 50% of their queries' lists" in " ".join(cut.notes)
+
+
 def test_top_k_discount_and_graded_rewards():
     log = log_of(("q", "a* b***"), ("q", "a b"))
     result = rl.estimate(log, run_of(q="b a"), HALVING, discount="top@1")
