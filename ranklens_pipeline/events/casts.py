@@ -56,7 +56,7 @@ class Field:
             return (
                 f"CASE WHEN {value} = floor({value}) OR {value} <> {value}"
                 f" THEN CAST(TRY_CAST({value} AS DECIMAL(38, 0)) AS {text_type})"
-                f" ELSE CAST({value} AS {text_type}) END"
+                f" ELSE {self.dialect.fraction_text(value)} END"
             )
         return f"CAST({value} AS {text_type})"
 

@@ -118,7 +118,7 @@ class Fields:
             return self._field(rest, value, kind)
         if field.kind is Kind.STRUCT:
             parent = f"(SELECT {field.sql} AS parent FROM {self.relation.sql}) AS t"
-            types = self.engine.describe(f"SELECT {d.members('parent')} FROM {parent}")
+            types = self.engine.describe(f"SELECT {d.members('t.parent')} FROM {parent}")
             members = (self._field(n, f"({field.sql}).{d.quote(n)}", t) for n, t in types.items())
             for member, deeper in _starting(members, rest[1:]):
                 return self._descend(member, deeper)

@@ -43,6 +43,8 @@ class Dialect:
     step: Fragment = "{} AS (\n{}\n)".format
     text_type: str = "VARCHAR"
     text_array_type: str
+    fraction_text: Fragment
+    """(number): as 8.5, and not 8.5E0."""
     trimmed: Fragment = "nullif(trim({}), '')".format
     """(column): the text without surrounding spaces, or NULL if it is blank."""
     matches: Fragment
@@ -111,6 +113,7 @@ DUCKDB = Dialect(
     # Left to itself, DuckDB would store every step that is read twice, arrays and all.
     step="{} AS NOT MATERIALIZED (\n{}\n)".format,
     text_array_type="VARCHAR[]",
+    fraction_text="CAST({} AS VARCHAR)".format,
     # Looking at both ends is three times as fast as trimming.
     trimmed="CASE WHEN {0} < '!' OR {0} LIKE '% ' THEN nullif(trim({0}), '') ELSE {0} END".format,
     matches="regexp_matches({}, {})".format,
@@ -152,6 +155,7 @@ SPARK = Dialect(
     quote=lambda name: "`" + name.replace("`", "``") + "`",
     text_type="STRING",
     text_array_type="ARRAY<STRING>",
+    fraction_text="CAST({} AS STRING)".format,
     matches="regexp_like({}, {})".format,
     fail="raise_error({})".format,
     json_key="['{}']".format,
@@ -187,6 +191,7 @@ TRINO = Dialect(
     literal=_ansi_literal,
     quote=_ansi_quote,
     text_array_type="ARRAY(VARCHAR)",
+    fraction_text="format('%s', {})".format,
     matches="regexp_like({}, {})".format,
     fail="fail({})".format,
     json_key='["{}"]'.format,
