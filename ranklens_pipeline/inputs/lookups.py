@@ -86,14 +86,14 @@ def documents(source: Any, *, doc: Names = None, title: Names = None) -> pa.Tabl
 
 
 def _one_spelling(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Give values that differ only in case or Unicode form their commonest spelling.
+    """Give values that differ only in case, Unicode form or a full stop their commonest spelling.
 
     Left apart, a hand-typed `Mobile` would slip out of a protected segment.
     """
     spellings = value_codes(values)
     examples = first_rows(spellings)
     distinct = values.take(from_numpy(examples))
-    words = value_codes(pc.utf8_lower(pc.utf8_normalize(distinct, "NFKD")))
+    words = value_codes(pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(distinct, "NFKD")), "."))
     if words.max() + 1 == len(words):
         return values
     commonest_first = np.argsort(-np.bincount(spellings), kind="stable")

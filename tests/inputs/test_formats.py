@@ -172,7 +172,9 @@ def test_the_column_shows_how_its_numbers_are_written(cells, numbers):
 
 
 def test_queries_keep_text_weight_and_segments(save):
-    text = "qid,query,Weight,device\n1,tv,2,phone\n2,,0.5,\n3,a,1,PHONE\n4,b,1,phone\n4,b,1,phone\n"
+    text = (
+        "qid,query,Weight,device\n1,tv,2,phone\n2,,0.5,\n3,a,1,PHONE.\n4,b,1,phone\n4,b,1,phone\n"
+    )
     queries = inputs.queries(save(text))
     assert queries.segment_columns == ("device",)
     assert queries.table.to_pydict() == {
