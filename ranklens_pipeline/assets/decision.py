@@ -33,7 +33,7 @@ def decision_asset(gate: Gate) -> dg.AssetsDefinition:
         yield dg.AssetCheckResult(
             check_name=SHIP_CHECK,
             passed=record.verdict == "ship",
-            description=f"{record.verdict}: {' '.join(record.reasons)}",
+            description=metadata.description([f"{record.verdict}:", *record.reasons]),
             metadata=metadata.of_verdict(record),
         )
         if record.verdict == "invalid":

@@ -1,7 +1,7 @@
 """What the Dagster UI shows of a table, a check and a decision."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -35,10 +35,10 @@ def of_entry(entry: Entry, *, is_reused: bool) -> Metadata:
             "dagster/row_count": parquet.metadata.num_rows,
             "dagster/column_schema": _schema(parquet.schema_arrow),
         }
-    numbers = [*_overall_numbers(result.table), *_counted(result.counts)][:_MAX_NUMBERS]
+    numbers = [*_overall_numbers(result.table), *_counted(result.counts)]
     metadata |= {
         "preview": dg.MetadataValue.md(preview_markdown(shown)),
-        **{name: number for name, number in numbers if math.isfinite(number)},
+        **_plotted(numbers),
         "path": dg.MetadataValue.path(path),
         "reused": is_reused,
     }
@@ -61,8 +61,14 @@ def of_checks(checks: Sequence[Check], entry: Entry) -> Metadata:
         metadata["sample_rows"] = _table(samples)
     if entry.failures:
         metadata["kept_in"] = dg.MetadataValue.path(entry.folder)
-    numbers = {check.name: float(check.observed) for check in checks[:_MAX_NUMBERS]}
-    return metadata | {name: number for name, number in numbers.items() if math.isfinite(number)}
+    return metadata | _plotted((check.name, float(check.observed)) for check in checks)
+
+
+def description(sentences: Iterable[object]) -> str | None:
+    """Return the text of a check result, which the UI reads as Markdown."""
+    from ranklens_pipeline.report import escape_markdown
+
+    return escape_markdown(" ".join(map(str, sentences))) or None
 
 
 def of_decision(record: DecisionRecord) -> Metadata:
@@ -80,12 +86,11 @@ def of_decision(record: DecisionRecord) -> Metadata:
         look=record.look,
         level=record.level or 0.0,
     )
-    changes = {f"{row['metric']} delta": row["delta"] for row in record.changes}
     return {
         "verdict": record.verdict,
         "preview": dg.MetadataValue.md(preview_markdown(decision)),
         "report": dg.MetadataValue.path(record.report),
-        **{name: delta for name, delta in changes.items() if delta is not None},
+        **_plotted((f"{row['metric']} delta", row["delta"]) for row in record.changes),
         "look": record.look,
         "decision": record.id,
         "dagster/row_count": guards.num_rows,
@@ -99,6 +104,15 @@ def of_verdict(record: DecisionRecord) -> Metadata:
         "evidence": " ".join(record.reasons),
         "remedy": " ".join(record.next_steps),
         "report": dg.MetadataValue.path(record.report),
+    }
+
+
+def _plotted(numbers: Iterable[tuple[str, float | None]]) -> Metadata:
+    """The UI plots these over time, and prints every digit that it is given."""
+    return {
+        name: number if isinstance(number, int) else float(f"{number:.4g}")
+        for name, number in islice(numbers, _MAX_NUMBERS)
+        if number is not None and math.isfinite(number)
     }
 
 
@@ -119,7 +133,7 @@ def _counted(counts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
         if isinstance(count, Mapping):
             yield from _counted(count, f"{prefix}{name} ")
         elif isinstance(count, int | float):
-            yield f"{prefix}{name}", count if isinstance(count, int) else float(count)
+            yield f"{prefix}{name}", count
 
 
 def _overall_numbers(table: Any) -> Iterator[tuple[str, float]]:

@@ -114,7 +114,7 @@ def _check_result(name: str, checks: list[Check], entry: Entry) -> dg.AssetCheck
         check_name=name,
         passed=not failed,
         severity=severity,
-        description=" ".join(map(str, failed)) or None,
+        description=metadata.description(failed),
         metadata=metadata.of_checks(checks, entry),
     )
 

@@ -1,7 +1,7 @@
 """What the explanations return."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -72,3 +72,8 @@ class Diagnosis(Result):
     """feature, share of the push behind the swaps, and n_queries where it pushed hardest."""
 
     shown: ClassVar = ("query_id", "baseline", "candidate", "cause", "doc_id", "feature")
+
+    @property
+    def first_suspect(self) -> dict[str, Any] | None:
+        """The first row of `suspects`, if that feature pushed the wrong way at all."""
+        return next((row for row in self.suspects[:1].to_pylist() if (row["share"] or 0) > 0), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime as dt
 import logging
 from typing import Any
@@ -65,7 +66,7 @@ def decide_candidate(pipeline: Pipeline, candidate: str) -> DecisionRecord:
             log.warning("The decision in %s is damaged. Restore it from a backup.", folder)
         n_damaged = sum(folder.parent.name == candidate for folder in damaged)
         look = look_number(earlier, _identity(pipeline, candidate), n_damaged)
-        decision = weigh(pipeline, candidate, look)
+        decision = _with_suspect(weigh(pipeline, candidate, look), pipeline, candidate)
         return _publish(pipeline, candidate, decision, address.fingerprint)
 
 
@@ -73,6 +74,15 @@ def record_invalid(pipeline: Pipeline, candidate: str, cause: str | None) -> Dec
     """Record that a run gave no verdict. The same failure on the same inputs is recorded once."""
     with pipeline.store.lock("decisions"):
         return _invalid(pipeline, candidate, cause or _CHANGED)
+
+
+def _with_suspect(decision: gate.Decision, pipeline: Pipeline, candidate: str) -> gate.Decision:
+    """Some queries lose under any change, so only a block has a culprit."""
+    diagnosis = pipeline.read("explanations", candidate)
+    if decision.verdict != "block" or diagnosis is None or diagnosis.first_suspect is None:
+        return decision
+    step = f"Start with how the model uses {diagnosis.first_suspect['feature']}."
+    return dataclasses.replace(decision, next_steps=(*decision.next_steps, step))
 
 
 def _invalid(pipeline: Pipeline, candidate: str, cause: str) -> DecisionRecord:

@@ -10,6 +10,8 @@ from ranklens_pipeline.gate.verdict import Verdict
 from ranklens_pipeline.storage.decisions import DecisionRecord
 
 COLUMNS = ("candidate", "verdict", "reasons", "report")
+GIST = ("candidate", "verdict", "why")
+_REASONS_SHOWN = 2
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,15 +31,23 @@ class GateOutcome:
         return [decision_row(record) for record in self.decisions]
 
     @property
+    def gist(self) -> list[dict[str, Any]]:
+        """The rows as a person reads them: the main reasons, then what to do."""
+        return [
+            {**row, "why": [*row["reasons"][:_REASONS_SHOWN], *row["next_steps"]]}
+            for row in self.rows
+        ]
+
+    @property
     def counts(self) -> dict[str, int]:
         verdicts = [record.verdict for record in self.decisions]
         return {verdict.value: verdicts.count(verdict) for verdict in Verdict}
 
     def __repr__(self) -> str:
-        return text_tables.terminal_table(self.rows, COLUMNS[:-1])
+        return text_tables.terminal_table(self.gist, GIST)
 
     def _repr_html_(self) -> str:
-        return text_tables.html_table(self.rows, COLUMNS)
+        return text_tables.html_table(self.gist, (*GIST, "report"))
 
 
 def decision_row(record: DecisionRecord) -> dict[str, Any]:

@@ -120,7 +120,7 @@ STEPS = (
     ),
     Step(
         name="propensities",
-        group="clicks",
+        group="events",
         description="How likely a user is to look at each position.",
         build="clicks:propensities",
         needs=("click_history", "queries", "features"),
@@ -215,7 +215,7 @@ STEPS = (
     ),
     Step(
         name="offpolicy_estimates",
-        group="clicks",
+        group="decision",
         description="The reward that the candidate would have earned on the logged traffic.",
         build="clicks:offpolicy_estimates",
         scope=Scope.CANDIDATE,
@@ -236,7 +236,7 @@ STEPS = (
     ),
     Step(
         name="judging_queue",
-        group="labels",
+        group="decision",
         description="The unjudged pairs that can move the decision most, as a file to fill in.",
         build="comparing:judging_queue",
         scope=Scope.CANDIDATE,

@@ -61,9 +61,7 @@ def test_the_demo_ships_blocks_and_cannot_tell(ranklens, demo):
         "mobile_regression": "block",
     }
     assert "device=mobile" in printed.json["rows"][-1]["reasons"][0]
-    with Pipeline(demo) as pipeline:
-        suspects = pipeline.read("explanations", "mobile_regression").suspects
-    assert suspects["feature"][0].as_py() == "review_score"
+    assert "review_score" in printed.json["rows"][-1]["next_steps"][-1]
 
 
 def test_a_block_outranks_an_inconclusive_in_the_exit_code(gate, demo):

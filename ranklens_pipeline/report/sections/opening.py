@@ -83,16 +83,13 @@ def _next_steps(decision: Decision, findings: Findings) -> list[str]:
     steps = sentences(decision.next_steps)
     if decision.verdict == "ship":
         return steps or ["Release it, and watch the live metrics as it rolls out."]
-    if suspect := _first_suspect(findings):
-        steps.append(f"Start with how the model uses {suspect['feature']}.")
     return [*steps, f"Keep {findings.baseline or 'the baseline'} live meanwhile."]
 
 
 def _first_suspect(findings: Findings) -> dict[str, Any] | None:
     """Some queries lose under any change, so only a block has a culprit."""
     if findings.diagnosis and (findings.decision is None or findings.decision.verdict == "block"):
-        rows = findings.diagnosis.suspects.slice(0, 1).to_pylist()
-        return next((r for r in rows if wording.defined(r["share"]) and r["share"] > 0), None)
+        return findings.diagnosis.first_suspect
     return None
 
 
