@@ -3,7 +3,7 @@
 python -m benchmarks.speed_stats [--scale]
 
 SciPy's cost is linear in metrics and resamples, so by default it is timed on a part of the work
-and scaled up. `--scale` gives it all of the work, which takes about a quarter of an hour.
+and scaled up. `--scale` gives it all of the work, which takes about 20 minutes.
 """
 
 import sys
