@@ -54,6 +54,7 @@ class World:
 
         Many are simulated and aggregated at once, which is much quicker than one by one.
         """
+        cascade = options.get("click_model") == "cascade"
         batch = max(1, 200_000 // n_impressions)
         for start in range(0, n_logs, batch):
             size = min(batch, n_logs - start)
@@ -62,12 +63,14 @@ class World:
             statistics = click_statistics(
                 whole.table.append_column("log", [number]),
                 segments=["log"],
-                cascade=options.get("click_model") == "cascade",
+                cascade=cascade,
             )
             for table, traffic in zip(
                 _split(statistics.table), _split(statistics.traffic), strict=True
             ):
-                yield ClickStatistics(table=table, traffic=traffic), replace(whole, table=table)
+                # To the cascade model, a document that always stood below a click was not shown.
+                seen = table.filter(table["n_reached"].to_numpy() > 0) if cascade else table
+                yield ClickStatistics(table=table, traffic=traffic), replace(whole, table=seen)
 
 
 def _split(table):
