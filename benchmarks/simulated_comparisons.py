@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline import inputs
-from ranklens_pipeline.config.gate import GateSettings, as_settings
-from ranklens_pipeline.gate import Verdict, decide, impute_unjudged, judging_queue
+from ranklens_pipeline.config.gate import as_settings
+from ranklens_pipeline.gate import Verdict, decide, judging_queue
 from ranklens_pipeline.gate.scenarios import Look
 from ranklens_pipeline.metrics import evaluate, ranked
 from ranklens_pipeline.segments import OVERALL, segment_key
@@ -173,7 +173,7 @@ def ships_when_told(pairs, pilot, trials, *, n_metrics, seed=0):
     for _ in range(trials):
         population = centred(rng, pairs)[:, :n_metrics]
         first = rng.choice(population, pilot)
-        if needed := decide(comparison_of(first)).queries_needed:
+        if needed := decide(comparison_of(first), imputed=None).queries_needed:
             grown = np.concatenate([first, rng.choice(population, needed - pilot)])
             shipped.append(verdict_of(comparison_of(grown), look=2) is Verdict.SHIP)
             asked.append(needed)
@@ -236,9 +236,7 @@ def gold_saved(gold_pairs, cheap_pairs, trials, *, n_gold=100, n=2000, seed=0):
 
 def labelled_decision(baseline, candidate, qrels, metrics=("ndcg@10",)):
     """Decide as the gate does with default settings."""
-    comparison = compare(baseline, candidate, qrels, metrics, test="t")
-    imputed = impute_unjudged(baseline, candidate, qrels, metrics, settings=GateSettings())
-    return decide(comparison, imputed=imputed)
+    return decide(compare(baseline, candidate, qrels, metrics, test="t"))
 
 
 def pair_keys(table):

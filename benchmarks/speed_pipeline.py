@@ -89,7 +89,7 @@ def write_project() -> None:
 def notebook() -> None:
     """What a careful user would write for the same verdicts and reports, storing no table."""
     import ranklens_pipeline as rl
-    from ranklens_pipeline import events, explain, gate, offpolicy
+    from ranklens_pipeline import events, explain, offpolicy
     from ranklens_pipeline.config.offpolicy import OffPolicySettings
     from ranklens_pipeline.report import Findings, write_report
     from ranklens_pipeline.stats.top_of_list import top_of_list
@@ -106,8 +106,7 @@ def notebook() -> None:
         estimates = offpolicy.estimate_for_gate(
             statistics, pair[:1], pair[1:], propensity, settings, **cut
         )
-        imputed = gate.impute_unjudged(*pair, qrels, METRICS, **cut)
-        decision = rl.decide(comparison, rewards=estimates.evidence, imputed=imputed)
+        decision = rl.decide(comparison, rewards=estimates.evidence)
         findings = Findings(
             candidate=path.stem,
             decision=decision,

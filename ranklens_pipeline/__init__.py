@@ -21,7 +21,7 @@ _EXPORTS = {
         "simulate",
     ),
     "explain": ("diagnose", "explainer"),
-    "gate": ("decide", "impute_unjudged", "judging_queue"),
+    "gate": ("decide", "judging_queue"),
     "definitions": ("build_definitions",),
     "automation": ("run_gate",),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import pyarrow as pa
 
@@ -13,14 +13,16 @@ from ranklens_pipeline.config.gate import GateSettings, as_settings
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.gate import wording
 from ranklens_pipeline.gate.advice import advice, reasons
-from ranklens_pipeline.gate.rule import Ruling
+from ranklens_pipeline.gate.rule import Ruling, look_level
 from ranklens_pipeline.gate.scenarios import Look
+from ranklens_pipeline.gate.unjudged import second_opinion
 from ranklens_pipeline.gate.verdict import Verdict
 from ranklens_pipeline.results import Result
 
 if TYPE_CHECKING:
     from ranklens_pipeline.offpolicy.evidence import RewardEvidence
     from ranklens_pipeline.stats import Comparison
+    from ranklens_pipeline.stats.sources import Sources
 
 SCHEMA = pa.schema(
     {
@@ -74,25 +76,20 @@ def decide(
     comparison: Comparison | None = None,
     *,
     rewards: RewardEvidence | None = None,
-    imputed: Comparison | None = None,
+    imputed: Comparison | Literal["auto"] | None = "auto",
     settings: GateSettings | Mapping[str, Any] | None = None,
     look: int = 1,
     problems: Iterable[str] = (),
 ) -> Decision:
     """Decide whether the candidate may ship.
 
-    `imputed` is the comparison with unjudged grades redrawn (`impute_unjudged`). `look` counts the
-    decisions on this pair of rankers whose evidence differed. Any of `problems` makes it invalid.
+    `look` counts the decisions on this pair of rankers whose evidence differed. Any of `problems`
+    makes it invalid. Unjudged grades are redrawn from the comparison's runs, unless `imputed` is
+    what `impute_unjudged` has already returned for them.
     """
     if look < 1:
         raise UsageError(f"Looks are counted from 1, so {look} is not one.")
-    seen = Look(
-        settings=as_settings(settings),
-        number=look,
-        comparison=comparison,
-        imputed=imputed,
-        rewards=rewards,
-    )
+    settings = as_settings(settings)
     checks = comparison.checks if comparison else ()
     if failures := (*problems, *map(str, blocking_failures(checks))):
         return Decision(
@@ -101,8 +98,15 @@ def decide(
             reasons=failures,
             next_steps=(wording.REPAIR,),
             look=look,
-            level=seen.level,
+            level=look_level(settings.alpha, look),
         )
+    if comparison and comparison.sources:
+        _require_same_terms(comparison.sources, settings)
+    if isinstance(imputed, str):
+        imputed = second_opinion(comparison, settings) if comparison else None
+    seen = Look(
+        settings=settings, number=look, comparison=comparison, imputed=imputed, rewards=rewards
+    )
     advised = advice(seen)
     return Decision(
         table=_table(seen.rulings),
@@ -115,6 +119,20 @@ def decide(
         queries_needed=advised.queries_needed,
         needs_labels=advised.needs_labels,
     )
+
+
+def _require_same_terms(sources: Sources, settings: GateSettings) -> None:
+    """The gate compares as its settings say. In a notebook, the comparison comes first."""
+    made = {tuple(sorted(set(cut))) for cut in sources.by}
+    cuts = [list(cut) for cut in settings.cuts if cut not in made]
+    strata = list(settings.gold_strata) if sources.gold else []
+    lacking = {
+        f"{cuts} added to `by`": bool(cuts),
+        f"strata={strata}": not set(strata) <= set(sources.strata),
+        "baseline_complete=True": settings.baseline_complete and not sources.baseline_complete,
+    }
+    if needed := [keyword for keyword, is_lacking in lacking.items() if is_lacking]:
+        raise UsageError(f"These settings need a comparison made with {' and '.join(needed)}.")
 
 
 def _table(rulings: Sequence[Ruling]) -> pa.Table:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.config.gate import GateSettings, as_settings
+from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.gate.pool import Pool, reach_of
 from ranklens_pipeline.inputs.arrays import Floats, Indices, offsets_of, table_of
 from ranklens_pipeline.inputs.parallel import parallel_map
@@ -62,6 +63,31 @@ def impute_unjudged(
         strata=settings.gold_strata if on_gold else (),
         baseline_complete=settings.baseline_complete,
         test="padded_t",
+    )
+
+
+def second_opinion(comparison: Comparison, settings: GateSettings) -> Comparison | None:
+    """Return `impute_unjudged` for the runs and labels that `compare` was given."""
+    if settings.labels_complete:
+        return None
+    if (sources := comparison.sources) is None:
+        raise UsageError(
+            "This comparison no longer holds its runs, which a verdict needs in order to allow "
+            "for unjudged documents. Compare again, or declare `labels_complete`."
+        )
+    sources.require_unchanged()
+    baseline, candidate = sources.rankers
+    terms = {"baseline_complete": sources.baseline_complete, "gold_strata": sources.strata}
+    return impute_unjudged(
+        baseline,
+        candidate,
+        sources.qrels,
+        sources.metrics,
+        by=sources.by,
+        queries=sources.queries,
+        gold=sources.gold,
+        settings=terms,
+        seed=sources.seed,
     )
 
 

@@ -27,6 +27,7 @@ from ranklens_pipeline.stats.comparison import Columns, Comparison, Method, comp
 from ranklens_pipeline.stats.gold_design import gold_design
 from ranklens_pipeline.stats.paired import Paired, Scores
 from ranklens_pipeline.stats.pairing import Layout, compared_queries, lay_out, traffic_weights
+from ranklens_pipeline.stats.sources import Sources
 
 TOP = 10
 """The depth that stands in for a cutoff where a metric has none."""
@@ -59,8 +60,9 @@ def compare(
     The other keywords are those of `Method`: test, interval, correction, confidence, effect,
     resamples and seed.
     """
-    Method(**method)
+    seed = Method(**method).seed
     by = as_cuts(by)
+    strata = (strata,) if isinstance(strata, str) else tuple(strata)
     asked = parse_metrics(metrics)
     labels = inputs.qrels(qrels)
     described = None if queries is None else inputs.queries(queries)
@@ -84,7 +86,19 @@ def compare(
         **method,
     )
     enforce(comparison.checks)
-    return comparison
+    sources = Sources(
+        rankers=tuple(rankers),
+        qrels=labels,
+        metrics=asked,
+        by=by,
+        queries=described,
+        gold=gold,
+        strata=strata,
+        baseline_complete=baseline_complete,
+        seed=seed,
+        per_query=(old.per_query, new.per_query),
+    )
+    return replace(comparison, sources=sources)
 
 
 def read_rankers(
@@ -118,7 +132,7 @@ def compare_evaluations(
     by: Cuts = None,
     queries: Any = None,
     gold: tuple[Evaluation, Evaluation] | None = None,
-    strata: str | Sequence[str] = (),
+    strata: Sequence[str] = (),
     baseline_complete: bool = False,
     **method: Any,
 ) -> Comparison:
@@ -204,7 +218,7 @@ def _with_gold(
     layout: Layout,
     gold: tuple[Evaluation, Evaluation],
     queries: inputs.Queries | None,
-    strata: str | Sequence[str],
+    strata: Sequence[str],
 ) -> tuple[Paired, tuple[str, ...], tuple[Check, ...]]:
     gold_ids = gold[0].per_query["query_id"]
     is_gold = positions_in(paired.query_ids, gold_ids) >= 0
@@ -218,9 +232,7 @@ def _with_gold(
     traits = {"wins and losses": outcome}
     if paired.traffic is not None:
         traits["traffic"] = (paired.traffic > np.median(paired.traffic)).astype(np.int64)
-    design = gold_design(
-        is_gold, paired.query_ids, queries, [strata] if isinstance(strata, str) else strata, traits
-    )
+    design = gold_design(is_gold, paired.query_ids, queries, strata, traits)
     scores = Scores(*(layout.scores(evaluation, paired.metrics) for evaluation in gold))
     return replace(paired, gold=scores, stands_for=design.stands_for), design.strata, design.checks
 

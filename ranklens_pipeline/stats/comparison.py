@@ -18,6 +18,7 @@ from ranklens_pipeline.stats.means import Sample, total_mean
 from ranklens_pipeline.stats.paired import MIN_SEGMENT, Paired
 from ranklens_pipeline.stats.permutation import sign_flip_test
 from ranklens_pipeline.stats.power import detectable_effect, queries_to_detect
+from ranklens_pipeline.stats.sources import Sources
 
 TESTS = ("permutation", "t", "padded_t")
 INTERVALS = ("padded_t", "t", "bootstrap")
@@ -69,6 +70,8 @@ class Comparison(Result):
     baseline_name: str = "baseline"
     candidate_name: str = "candidate"
     method: dict[str, Any] = field(default_factory=lambda: asdict(Method()))
+    sources: Sources | None = None
+    """Kept by `compare` for `decide`. A comparison that was stored or pickled has none."""
 
     shown: ClassVar = (
         *("metric", "segment", "n_queries", "baseline", "candidate", "delta"),

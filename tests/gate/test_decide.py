@@ -1,21 +1,26 @@
 """The rule, line by line, on evidence made by hand."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from benchmarks.simulated_comparisons import comparison_of, with_gold
+from ranklens_pipeline import gate
 from ranklens_pipeline.config.gate import GateSettings
 from ranklens_pipeline.errors import ConfigError
-from ranklens_pipeline.gate import Verdict, check_settings, decide
+from ranklens_pipeline.gate import Verdict, check_settings
 from ranklens_pipeline.gate.rule import look_level
 from ranklens_pipeline.offpolicy.evidence import EVIDENCE_SCHEMA, RewardEvidence
 from ranklens_pipeline.segments import OVERALL, segment_key
 
 MOBILE = segment_key({"group": "mobile"})
 PROTECT_MOBILE = {"segment": {"group": "mobile"}}
+
+# Evidence made by hand has no runs, and so no unjudged documents.
+decide = partial(gate.decide, imputed=None)
 
 
 def around(mean, n, spread=0.1):

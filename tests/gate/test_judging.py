@@ -1,6 +1,7 @@
 """Unjudged documents: the second opinion, the queue, and the way back as a label batch."""
 
 import csv
+import pickle
 
 import numpy as np
 import pyarrow as pa
@@ -88,6 +89,48 @@ class TestImputing:
     def test_there_is_no_second_opinion(self, labels, settings):
         old, new = run_of({"q": "a"}), run_of({"q": "xa"})
         assert impute_unjudged(old, new, {"q": labels}, ["mrr"], settings=settings) is None
+
+
+class TestNotebookVerdict:
+    """The candidate's lead rests on the baseline's first document, which nobody judged."""
+
+    LABELS = {f"q{index}": {"a": 1, "z": 0} for index in range(40)}  # noqa: RUF012
+    OLD, NEW = run_of(dict.fromkeys(LABELS, "xa")), run_of(dict.fromkeys(LABELS, "a"))
+
+    def test_unjudged_documents_count_without_being_asked(self):
+        comparison = rl.compare(self.OLD, self.NEW, self.LABELS, ["mrr"])
+        decision = rl.decide(comparison)
+        assert (decision.verdict, decision.needs_labels) == (Verdict.INCONCLUSIVE, True)
+        assert rl.decide(comparison, settings={"labels_complete": True}).verdict is Verdict.SHIP
+
+    def test_a_comparison_without_its_runs_is_refused(self):
+        comparison = rl.compare(self.OLD, self.NEW, self.LABELS, ["mrr"])
+        saved = pickle.loads(pickle.dumps(comparison))
+        assert saved.rows == comparison.rows
+        with pytest.raises(rl.UsageError, match="no longer holds its runs"):
+            rl.decide(saved)
+
+    def test_a_run_that_was_overwritten_is_refused(self, tmp_path):
+        path = tmp_path / "old.trec"
+        lines = "".join(f"{query} Q0 x 1 2 t\n{query} Q0 a 2 1 t\n" for query in self.LABELS)
+        path.write_text(lines)
+        comparison = rl.compare(path, self.NEW, self.LABELS, ["mrr"])
+        path.write_text(lines.replace("x 1 2", "z 1 0"))
+        with pytest.raises(rl.DataError, match="changed since it was compared"):
+            rl.decide(comparison)
+
+    @pytest.mark.parametrize(
+        ("settings", "keyword"),
+        [
+            ({"baseline_complete": True}, "baseline_complete=True"),
+            ({"gold_strata": "locale"}, r"strata=\['locale'\]"),
+            ({"protect": {"segment": {"locale": "fi"}}}, "added to `by`"),
+        ],
+    )
+    def test_settings_that_the_comparison_ignored_are_refused(self, settings, keyword):
+        comparison = rl.compare(self.OLD, self.NEW, self.LABELS, ["mrr"], gold=self.LABELS)
+        with pytest.raises(rl.UsageError, match=keyword):
+            rl.decide(comparison, settings=settings)
 
 
 class TestQueue:
@@ -196,8 +239,9 @@ class TestTrec:
     def test_finding_unjudged_documents_is_not_blocked(self, trec):
         bm25, bert, qrels = trec
         hidden = hide_new_documents(bm25, bert, qrels)
-        assert rl.decide(rl.compare(bm25, bert, hidden, ["ndcg@10"])).verdict is Verdict.BLOCK
-        decision = labelled_decision(bm25, bert, hidden)
+        comparison = rl.compare(bm25, bert, hidden, ["ndcg@10"])
+        assert rl.decide(comparison, settings={"labels_complete": True}).verdict is Verdict.BLOCK
+        decision = rl.decide(comparison)
         assert (decision.verdict, decision.needs_labels) == (Verdict.INCONCLUSIVE, True)
 
     def test_the_queue_reaches_ship_sooner_than_a_random_order(self, trec):

@@ -94,7 +94,8 @@ def test_a_stale_baseline_hands_out_no_free_wins():
     comparison = compare(stale, worse)
     assert comparison.rows[0]["delta"] == pytest.approx(1 / 4 - 1 / 3)
     assert comparison.counts["candidate_only"] == 12
-    assert rl.decide(comparison).verdict == "block"
+    assert rl.decide(comparison).verdict != "ship"
+    assert rl.decide(comparison, settings={"labels_complete": True}).verdict == "block"
     assert compare(stale, worse, baseline_complete=True).rows[0]["delta"] == pytest.approx(0.025)
 
 

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 import ranklens_pipeline as rl
-from ranklens_pipeline.gate import impute_unjudged
 
 METRICS = ["ndcg@3", "mrr", "dcg@2"]
 
@@ -56,7 +55,7 @@ def test_figures_are_consistent_and_the_verdict_is_explained(seed):
         assert row["q_value"] is None or 0 < row["p_value"] <= row["q_value"] + 1e-12 <= 1 + 1e-9
 
     settings = {"improve": "mrr", "protect": {"segment": {"device": "tv"}}}
-    decision = rl.decide(comparison, imputed=impute_unjudged(*given, **options), settings=settings)
+    decision = rl.decide(comparison, settings=settings)
     assert decision.verdict != "ship"
     assert decision.reasons
     assert decision.next_steps
