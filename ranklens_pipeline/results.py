@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -55,13 +56,11 @@ class Result:
 
     def __repr__(self) -> str:
         table = text_tables.terminal_table(self._preview(), self.shown_columns)
-        return "\n".join([table, *self._footnotes()])
+        return "\n".join([table, *map(text_tables.paragraph, self._footnotes())])
 
     def _repr_html_(self) -> str:
-        import html
-
         table = text_tables.html_table(self._preview(), self.shown_columns)
-        return table + "".join(f"<p>{html.escape(note)}</p>" for note in self._footnotes())
+        return table + "".join(map(text_tables.html_paragraph, self._footnotes()))
 
     def _preview(self) -> list[dict[str, Any]]:
         return table_rows(self.table.slice(0, PREVIEW_ROWS))
@@ -77,5 +76,13 @@ def table_rows(table: pa.Table) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = table.to_pylist()
     if "segment" in table.column_names:
         for row in rows:
-            row["segment"] = json.loads(row["segment"])
+            row["segment"] = _as_segment(row["segment"])
     return rows
+
+
+def _as_segment(cell: Any) -> Any:
+    """A user's own table may have a column of that name too, and its cells stay as they are."""
+    with suppress(TypeError, ValueError, RecursionError):
+        if isinstance(segment := json.loads(cell), dict):
+            return segment
+    return cell

@@ -25,6 +25,8 @@ _COLOURS = {
 }
 # Controls move the cursor, direction overrides reorder what follows, surrogates cannot be encoded.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Jupyter would otherwise typeset whatever lies between two dollar signs.
+_NO_TEX = 'class="tex2jax_ignore mathjax_ignore"'
 
 
 def harmless(text: str) -> str:
@@ -130,6 +132,13 @@ def _draw(columns: list[_Column], width: int, gap: int, colour: bool) -> str:
     return "\n".join(lines)
 
 
+def paragraph(text: str, *, width: int = WIDTH) -> str:
+    """Return a note in lines that fit `width`. A longer word, such as a path, stays whole."""
+    lines = (harmless(line) for line in text.split("\n"))
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, lines))
+
+
 def _wrap(text: str, room: int) -> list[str]:
     needed = _display_width(text)
     if needed <= room:
@@ -158,9 +167,11 @@ def html_table(rows: Rows, columns: Sequence[str]) -> str:
 
     head = line("th", [harmless(name) for name in columns])
     body = "".join(line("td", [cell(name, row[name]) for name in columns]) for row in rows)
-    # Jupyter would otherwise typeset whatever lies between two dollar signs.
-    opening = '<table class="tex2jax_ignore mathjax_ignore">'
-    return f"{opening}<thead>{head}</thead><tbody>{body}</tbody></table>"
+    return f"<table {_NO_TEX}><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+
+def html_paragraph(text: str) -> str:
+    return f"<p {_NO_TEX}>{html.escape(text)}</p>"
 
 
 def csv_table(rows: Rows, columns: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import pyarrow as pa
@@ -62,12 +62,26 @@ def test_no_kind_of_result_is_forgotten(results):
 def test_every_result_shows_itself(results):
     for name, result in results.items():
         assert len(result.to_pandas()) == result.table.num_rows > 0, name
-        table = repr(replace(result, notes=(), checks=())).partition("\nVerdict:")[0]
-        assert max(map(len, table.split("\n"))) <= 100, name
+        assert max(map(len, repr(result).split("\n"))) <= 100, name
         assert "<td" in result._repr_html_(), name
         assert "|" in report.preview_markdown(result), name
         # Two days are too few for a regression to be tested, so that chart has no bars.
         assert len(result.figure().data[0].x) > 0 or name == "Regressions", name
+
+
+def test_notes_wrap_and_stay_text():
+    path = "/long-name" * 12
+    result = Result(table=pa.table({"n": [1]}), notes=("word " * 25 + f"{path} \x1b[2J\n<b>",))
+    lines = [" ".join(["word"] * 20), " ".join(["word"] * 5), path, r"\x1b[2J", "<b>"]
+    assert repr(result).split("\n")[2:] == lines
+    assert "<b>" not in result._repr_html_()
+
+
+@pytest.mark.parametrize("cells", [["head", "7", "{", None], [1, 2]], ids=["text", "numbers"])
+def test_a_users_own_column_may_be_called_segment(cells):
+    result = Result(table=pa.table({"segment": cells}))
+    assert [row["segment"] for row in result.rows] == cells
+    assert f"| {cells[0]} |" in report.preview_markdown(result)
 
 
 def test_a_comparison_is_drawn_with_its_own_intervals_and_tones(findings):
