@@ -54,6 +54,22 @@ class Findings:
     """doc_id and title."""
 
     @property
+    def ships(self) -> bool:
+        return self.decision is not None and self.decision.verdict == "ship"
+
+    @property
+    def seeks_blame(self) -> bool:
+        """Some queries lose under any change, so of the verdicts only a block has a culprit."""
+        return self.decision is None or self.decision.verdict == "block"
+
+    @property
+    def failed_checks(self) -> list[tuple[str, Check]]:
+        """Each with its table, those that block first."""
+        by_table = self.checks_by_table.items()
+        failed = [(table, each) for table, checks in by_table for each in checks if not each.passed]
+        return sorted(failed, key=lambda pair: not pair[1].blocking)
+
+    @property
     def checks_by_table(self) -> Mapping[str, Sequence[Check]]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return self.checks or {

@@ -47,7 +47,7 @@ def overview_document(entries: Sequence[OverviewEntry], folder: Path) -> Documen
         return list(_TONES).index(entry.verdict), shortfall, entry.candidate
 
     ranked = sorted(((entry, _mark(entry, metric)) for entry in entries), key=place)
-    cards = [_card(rank, *pair, metric, folder) for rank, pair in enumerate(ranked, 1)]
+    cards = [_card(rank, *pair, folder) for rank, pair in enumerate(ranked, 1)]
     if marks := [mark for _, mark in ranked if wording.defined(mark.value)][:_CHARTED]:
         legend = {tone: verdict for verdict, tone in _TONES.items()}
         chart = charts.intervals(marks, f"change in {metric}", legend)
@@ -78,7 +78,7 @@ def _mark(entry: OverviewEntry, metric: str) -> Mark:
     return Mark(entry.candidate, row.get("delta"), *ends, _TONES[entry.verdict])
 
 
-def _card(rank: int, entry: OverviewEntry, mark: Mark, metric: str, folder: Path) -> Block:
+def _card(rank: int, entry: OverviewEntry, mark: Mark, folder: Path) -> Block:
     aside: list[Cell] = [Tag(entry.verdict, mark.tone)]
     if wording.defined(mark.value):
         aside.insert(0, f"all queries: {mark.reading}")

@@ -57,7 +57,7 @@ def percent(share: float | None) -> Number:
         return Number(UNDEFINED)
     if 0 < share < 0.001 or 0.999 < share < 1:
         return Number("<0.1%" if share < 0.5 else ">99.9%")
-    near_an_end = 0 < share < 0.1 or 0.9 < share < 1
+    near_an_end = 0 < abs(share) < 0.1 or 0.9 < share < 1
     return Number(number(100 * share, int(near_an_end)) + "%")
 
 

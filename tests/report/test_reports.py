@@ -148,6 +148,25 @@ def test_the_gist_claims_a_gain_only_where_there_is_one(written, n_mended, impro
     assert gist in written(findings).text
 
 
+def test_a_ship_blames_no_feature_and_points_to_failed_checks(findings, written):
+    shipped = replace(findings, decision=replace(findings.decision, verdict="ship", next_steps=()))
+    text = written(shipped).text
+    assert not re.search(r"First suspect|Suspect features|Features behind|First read", text)
+    assert text.index("ranking rests on") < text.index("How queries lost")
+
+    warning = Check(name="named", observed=0, low=1, message="No names.", blocking=False)
+    text = written(replace(shipped, checks={"baseline_run": [warning]})).text
+    assert "First read the 1 failed data check below. Release it" in text
+
+
+def test_a_result_that_fell_out_of_the_top_10_is_listed_where_it_landed(written):
+    others = {f"other{number}": float(number) for number in range(14)}
+    old, new = ({"q": others | {"good": score}} for score in (99.0, -1.0))
+    diagnosis = rl.diagnose(old, new, {"q": {"good": 3}})
+    text = written(Findings(candidate="new", diagnosis=diagnosis)).text
+    assert "15 good 3 1" in text.partition("After: new")[2]
+
+
 @pytest.mark.parametrize("jitter", [3, 0], ids=["shuffled", "unidentifiable"])
 def test_a_gate_on_clicks_alone(shop, written, jitter):
     good = shop.truth.rename_columns({"attractiveness": "score"})

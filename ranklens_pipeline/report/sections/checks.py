@@ -15,7 +15,7 @@ _LISTED = 300
 
 def failures(findings: Findings, *, blocking: bool) -> list[Block]:
     """Return the failures that stopped a table, or those that only warn."""
-    failed = [each for each in _failed(findings) if each[1].blocking == blocking]
+    failed = [each for each in findings.failed_checks if each[1].blocking == blocking]
     groups: list[Block] = [
         Group(f"{table}: {check.name}", _evidence(check), aside=[_tag(check)])
         for table, check in failed[:_FAILURES]
@@ -26,7 +26,7 @@ def failures(findings: Findings, *, blocking: bool) -> list[Block]:
 
 
 def failures_in_brief(findings: Findings) -> list[Block]:
-    lines = [f"{table}: {check}" for table, check in _failed(findings)]
+    lines = [f"{table}: {check}" for table, check in findings.failed_checks]
     more = [f"And {len(lines) - _FAILURES:,} more."] * (len(lines) > _FAILURES)
     return [Bullets(lines[:_FAILURES] + more)] if lines else []
 
@@ -34,7 +34,7 @@ def failures_in_brief(findings: Findings) -> list[Block]:
 def every_check(findings: Findings) -> list[Block]:
     """A check that passed on many partitions of a table is one row, showing the last."""
     rows: list[list[Cell]] = [
-        [_tag(check), table, check.name, check.message] for table, check in _failed(findings)
+        [_tag(check), table, check.name, check.message] for table, check in findings.failed_checks
     ]
     n_failed = len(rows)
     passed: dict[tuple[str, str], list[tuple[str, Check]]] = defaultdict(list)
@@ -52,12 +52,6 @@ def every_check(findings: Findings) -> list[Block]:
     outcome = Tag(f"{n_failed:,} failed", "warn") if n_failed else Tag("all passed", "good")
     listed = Table(["Result", "Table", "Check", "Found"], rows[:_LISTED], len(rows[_LISTED:]))
     return [Group(wording.counted(total, "data check"), [listed], folded=True, aside=[outcome])]
-
-
-def _failed(findings: Findings) -> list[tuple[str, Check]]:
-    by_table = findings.checks_by_table.items()
-    failed = [(table, check) for table, checks in by_table for check in checks if not check.passed]
-    return sorted(failed, key=lambda each: not each[1].blocking)
 
 
 def _tag(check: Check) -> Tag:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ranklens_pipeline.report import wording
 from ranklens_pipeline.report.blocks import Document, Tile
@@ -81,16 +81,13 @@ def _gist(decision: Decision, findings: Findings) -> str:
 
 def _next_steps(decision: Decision, findings: Findings) -> list[str]:
     steps = sentences(decision.next_steps)
-    if decision.verdict == "ship":
-        return steps or ["Release it, and watch the live metrics as it rolls out."]
-    return [*steps, f"Keep {findings.baseline or 'the baseline'} live meanwhile."]
-
-
-def _first_suspect(findings: Findings) -> dict[str, Any] | None:
-    """Some queries lose under any change, so only a block has a culprit."""
-    if findings.diagnosis and (findings.decision is None or findings.decision.verdict == "block"):
-        return findings.diagnosis.first_suspect
-    return None
+    if decision.verdict != "ship":
+        return [*steps, f"Keep {findings.baseline or 'the baseline'} live meanwhile."]
+    steps = steps or ["Release it, and watch the live metrics as it rolls out."]
+    # A warning or a day that was left out stops no release, but its reader should hear of it.
+    if n_failed := len(findings.failed_checks):
+        return [f"First read the {wording.counted(n_failed, 'failed data check')} below.", *steps]
+    return steps
 
 
 def _description(findings: Findings) -> Iterator[str]:
@@ -137,7 +134,8 @@ def _tiles(findings: Findings) -> Iterator[Tile]:
             yield Tile(
                 label, change, "Per search, predicted from logged clicks", GUARD_TAGS[row["status"]]
             )
-    if suspect := _first_suspect(findings):
+    diagnosis = findings.diagnosis
+    if diagnosis and findings.seeks_blame and (suspect := diagnosis.first_suspect):
         detail = f"The feature most to blame in {suspect['n_queries']:,} of the queries that lost"
         yield Tile("First suspect", suspect["feature"], detail)
 

@@ -13,7 +13,6 @@ from ranklens_pipeline.report.blocks import (
     Cell,
     Chart,
     Group,
-    Number,
     Row,
     Table,
     Tabs,
@@ -153,7 +152,7 @@ def _top_of_list(top: TopOfList, findings: Findings) -> list[Block]:
             "Grade": lambda row: "not judged" if row["grade"] is None else f"{row['grade']:g}",
             "Entered": lambda row: count(row["n_entered"]),
             "Left": lambda row: count(row["n_left"]),
-            "Net": lambda row: Number(signed(row["n_entered"] - row["n_left"], 0)),
+            "Net": lambda row: signed(row["n_entered"] - row["n_left"], 0),
         },
     )
     moved = Group(

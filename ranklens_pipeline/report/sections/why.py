@@ -15,7 +15,6 @@ from ranklens_pipeline.report.blocks import (
     Group,
     Number,
     Row,
-    Table,
     Tag,
     Tone,
 )
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
     from ranklens_pipeline.stats import Comparison
 
 _QUERIES = 20
-_RANKS = 10
+_LARGEST_LOSSES = 10
 _CAUSES = {
     "no results": "The candidate returned nothing",
     "not retrieved": "A good result is missing",
@@ -41,13 +40,13 @@ _CAUSES = {
 
 
 def blocks(findings: Findings) -> list[Block]:
-    parts: list[Block] = []
+    losses: list[Block] = []
     if findings.diagnosis and findings.diagnosis.table.num_rows:
-        parts += _diagnosis(findings.diagnosis, findings)
+        losses = _diagnosis(findings.diagnosis, findings)
     elif findings.comparison:
-        parts += _largest_losses(findings.comparison, findings)
-    if findings.importance:
-        parts.append(_importance(findings.importance))
+        losses = _largest_losses(findings.comparison, findings)
+    support: list[Block] = [_importance(findings.importance)] if findings.importance else []
+    parts = support + losses if findings.ships else losses + support
     if findings.worst_queries and findings.worst_queries.table.num_rows:
         parts.append(_worst_queries(findings.worst_queries))
     return parts
@@ -55,7 +54,6 @@ def blocks(findings: Findings) -> list[Block]:
 
 def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
     counts = diagnosis.counts
-    is_blocked = findings.decision is None or findings.decision.verdict == "block"
     scope = "" if diagnosis.segment == OVERALL else f" in {segment_label(diagnosis.segment)}"
     causes = {
         "Cause": lambda row: _CAUSES.get(row["cause"], row["cause"]),
@@ -69,10 +67,11 @@ def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
             f"{counts['n_lost']:,} of {wording.queries(counts['n_queries'])}{scope} got worse on "
             f"{diagnosis.metric}, and {counts['n_won']:,} got better."
             + " Some queries lose under any change."
-            * (not is_blocked),
+            * (not findings.seeks_blame),
         )
     ]
-    if diagnosis.suspects.num_rows:
+    # Behind the few losses of a better ranker stands the very feature that makes it better.
+    if diagnosis.suspects.num_rows and not findings.ships:
         suspects = {
             "Feature": lambda row: row["feature"],
             "Share of push": lambda row: percent(row["share"]),
@@ -82,13 +81,13 @@ def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
         summary.insert(
             0,
             Group(
-                "Suspect features" if is_blocked else "Features behind the losses",
+                "Suspect features" if findings.seeks_blame else "Features behind the losses",
                 [Chart(figures.spec(diagnosis), "Suspect features"), table],
                 f"What pushed worse results above better ones{scope}.",
             ),
         )
     lost = [
-        _lost_query(diagnosis, row, findings, first=index == 0)
+        _lost_query(diagnosis, row, findings, unfolded=index == 0 and not findings.ships)
         for index, row in enumerate(diagnosis.table.slice(0, _QUERIES).to_pylist())
     ]
     caption = "A higher grade is a better result. The two that swapped are marked."
@@ -96,7 +95,7 @@ def _diagnosis(diagnosis: Diagnosis, findings: Findings) -> list[Block]:
 
 
 def _lost_query(
-    diagnosis: Diagnosis, query: dict[str, Any], findings: Findings, *, first: bool
+    diagnosis: Diagnosis, query: dict[str, Any], findings: Findings, *, unfolded: bool
 ) -> Group:
     lists = where(diagnosis.lists, query_id=query["query_id"])
 
@@ -114,7 +113,7 @@ def _lost_query(
             ),
             other: lambda row: count(row["other_rank"]),
         }
-        rows = where(lists, ranker=ranker).slice(0, _RANKS)
+        rows = where(lists, ranker=ranker)
         return Group(title, [formatted(rows, columns)], "" if rows.num_rows else "No results.")
 
     before = side("baseline", f"Before: {findings.baseline or 'baseline'}", "Now")
@@ -125,7 +124,7 @@ def _lost_query(
     ]
     title = query["text"] or query["query_id"]
     return Group(
-        title, [Row([before, after])], query["explanation"], folded=True, aside=aside, open=first
+        title, [Row([before, after])], query["explanation"], folded=True, aside=aside, open=unfolded
     )
 
 
@@ -136,7 +135,7 @@ def _largest_losses(comparison: Comparison, findings: Findings) -> list[Block]:
     if not queries.num_rows:
         return []
     order = [("delta", "ascending"), ("query_id", "ascending")]
-    worst = queries.take(pc.select_k_unstable(queries, _RANKS, order))
+    worst = queries.take(pc.select_k_unstable(queries, _LARGEST_LOSSES, order))
     texts = look_up(findings.queries, "query_id", "text", worst["query_id"].to_pylist())
     columns = {
         "Query": lambda row: texts[row["query_id"]],
@@ -173,7 +172,7 @@ def _importance(importance: Importance) -> Group:
 
 
 def _worst_queries(worst: WorstQueries) -> Group:
-    table: Table = formatted(
+    table = formatted(
         worst.table,
         {
             "Query": lambda row: row["text"] or row["query_id"],
