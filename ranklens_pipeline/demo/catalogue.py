@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ranklens_pipeline.inputs.arrays import Floats
 
 COLOURS = ("black", "white", "grey", "blue", "green", "red", "brown", "yellow")
 BRANDS = ("Alder", "Juniper", "Rowan")

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.demo import catalogue
+from ranklens_pipeline.inputs.arrays import Floats
 
 if TYPE_CHECKING:
     import lightgbm
@@ -45,7 +46,7 @@ def train_rankers(
     season = catalogue.retrieve(rng)
     labels = catalogue.grades(season.utility, rng)
 
-    def train(columns: dict[str, catalogue.Floats]) -> lightgbm.Booster:
+    def train(columns: dict[str, Floats]) -> lightgbm.Booster:
         rows = lightgbm.Dataset(
             np.column_stack(list(columns.values())),
             labels,

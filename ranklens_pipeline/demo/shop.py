@@ -13,6 +13,7 @@ import pyarrow.parquet
 from ranklens_pipeline.demo import catalogue, traffic
 from ranklens_pipeline.demo.rankers import train_rankers
 from ranklens_pipeline.errors import UsageError
+from ranklens_pipeline.inputs.arrays import Floats
 
 EXPECTED_VERDICTS = {"better": "ship", "lookalike": "inconclusive", "mobile_regression": "block"}
 """What is true of each candidate by construction. The gate is never told."""
@@ -137,7 +138,7 @@ def write_shop(
 def _write_labels(
     folder: Path,
     pairs: dict[str, pa.ChunkedArray],
-    utility: catalogue.Floats,
+    utility: Floats,
     rng: np.random.Generator,
 ) -> pa.Array:
     """Write two batches that share a fifth of the queries, and return the mean grades."""

@@ -9,18 +9,14 @@ import pyarrow as pa
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.explain.lists import (
-    matching_rows,
-    query_texts,
-    values_at,
-)
+from ranklens_pipeline.explain.arguments import as_id, at_least
+from ranklens_pipeline.explain.lists import looked_up, matching_rows, values_at
 from ranklens_pipeline.explain.progress import Listener, to_stderr
 from ranklens_pipeline.explain.results import Diagnosis
 from ranklens_pipeline.explain.scoring import listed
 from ranklens_pipeline.explain.suspects import Ranker, find_pushes
 from ranklens_pipeline.explain.swaps import Cause, Side, Swaps, find_swaps
-from ranklens_pipeline.inputs.arrays import Floats, Indices
-from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.inputs.arrays import Floats, Indices, nullable
 from ranklens_pipeline.metrics import Metric, parse_metric, run_segments
 from ranklens_pipeline.segments import MISSING, Segment, segment_key, segment_label
 from ranklens_pipeline.stats.comparing import compare, read_rankers
@@ -60,8 +56,7 @@ def diagnose(
     each seed, the swaps are traced to features. Where a query has several lists or seeds, the
     baseline's best list is set against the candidate's worst.
     """
-    if top < 1:
-        raise UsageError(f"top is 1 or more, unlike {top}.")
+    top, seed = at_least(1, top=top), at_least(0, seed=seed)
     metric, qrels, segment = parse_metric(metric), inputs.qrels(qrels), _as_segment(segment)
     queries = None if queries is None else inputs.queries(queries)
     titles = None if documents is None else inputs.documents(documents)
@@ -88,7 +83,7 @@ def diagnose(
         "explanation", pa.array(map(_sentence, table.to_pylist()), pa.string())
     )
     return Diagnosis(
-        table=table.add_column(1, "text", query_texts(ids[:top], queries)),
+        table=table.add_column(1, "text", looked_up(ids[:top], queries and queries.table, "text")),
         metric=str(metric),
         segment=segment_key(segment),
         causes=causes,
@@ -104,9 +99,7 @@ def _as_segment(segment: Segment | str | None) -> dict[str, str]:
         values = dict(json.loads(segment) if isinstance(segment, str) else segment or {})
     except (TypeError, ValueError):
         raise UsageError(f"A segment is like {{'device': 'mobile'}}, unlike {segment!r}.") from None
-    return {
-        column: inputs.as_ids(pa.array([v]))[0].as_py() or MISSING for column, v in values.items()
-    }
+    return {column: as_id(value) or MISSING for column, value in values.items()}
 
 
 def _models(given: Any, seeds: Sequence[inputs.Run]) -> list[Any]:
@@ -143,12 +136,6 @@ def _lost_queries(
     return lost, {"n_queries": len(deltas), "n_lost": len(lost), "n_won": int((deltas > 0).sum())}
 
 
-def _titles(doc_ids: pa.ChunkedArray, titles: pa.Table | None) -> pa.Array:
-    if titles is None:
-        return pa.nulls(len(doc_ids), pa.string())
-    return values_at(titles["title"], positions_in(doc_ids, titles["doc_id"]))
-
-
 def _swap_table(
     lost: pa.Table, before: Side, after: Side, swaps: Swaps, titles: pa.Table | None
 ) -> pa.Table:
@@ -159,11 +146,11 @@ def _swap_table(
             **dict(zip(lost.column_names, lost.columns, strict=True)),
             "cause": pa.array(swaps.causes, pa.string()),
             "doc_id": good,
-            "title": _titles(good, titles),
+            "title": looked_up(good, titles, "title"),
             "baseline_rank": values_at(before.table["rank"], swaps.good_before),
             "candidate_rank": values_at(after.table["rank"], swaps.good_after),
             "displaced_by": rival,
-            "displaced_by_title": _titles(rival, titles),
+            "displaced_by_title": looked_up(rival, titles, "title"),
         }
     )
 
@@ -203,8 +190,8 @@ def _lists(before: Side, after: Side, swaps: Swaps, top: int, titles: pa.Table |
             "ranker": pa.repeat(name, len(rows)),
             "rank": table["rank"],
             "doc_id": table["doc_id"],
-            "title": _titles(table["doc_id"], titles),
-            "relevance": pa.array(side.lists.grades[rows], from_pandas=True),
+            "title": looked_up(table["doc_id"], titles, "title"),
+            "relevance": nullable(side.lists.grades[rows]),
             "score": table["score"],
             "other_rank": values_at(other.table["rank"], matching_rows(table, other.table)),
         }

@@ -9,14 +9,15 @@ import pyarrow as pa
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import DataError, UsageError, did_you_mean
+from ranklens_pipeline.explain.arguments import as_id, at_least
 from ranklens_pipeline.explain.groups import Grouping, feature_groups
 from ranklens_pipeline.explain.health import scorer_checks
 from ranklens_pipeline.explain.lists import (
     ABSENT,
     PAIR,
     judged_grades,
+    looked_up,
     matching_rows,
-    query_texts,
 )
 from ranklens_pipeline.explain.progress import Listener, to_stderr
 from ranklens_pipeline.explain.results import Importance, PairExplanation, WorstQueries
@@ -70,7 +71,7 @@ class Explainer:
         metric, scorer, candidates = parse_metric(metric), self._scorer, self._candidates
         _require_shuffles(repeats, seed)
         notes = []
-        if max_queries is not None and len(candidates) > _at_least(1, max_queries=max_queries):
+        if max_queries is not None and len(candidates) > at_least(1, max_queries=max_queries):
             notes.append(f"Measured on {max_queries:,} random queries of {len(candidates):,}.")
             drawn = np.random.default_rng(seed).choice(len(candidates), max_queries, replace=False)
             candidates = candidates.take(np.sort(drawn))
@@ -112,9 +113,7 @@ class Explainer:
         Otherwise they are means over `orders` random orders of the features.
         """
         scorer, table = self._scorer, self._scorer.features.table
-        query, doc_a, doc_b = (
-            inputs.as_ids(pa.array([i]))[0].as_py() for i in (query, doc_a, doc_b)
-        )
+        query, doc_a, doc_b = map(as_id, (query, doc_a, doc_b))
         wanted = pa.table({"query_id": [query] * 2, "doc_id": [doc_a, doc_b]})
         rows = matching_rows(wanted, table)
         if (rows == ABSENT).any():
@@ -122,7 +121,7 @@ class Explainer:
             raise UsageError(f"{scorer.features.name}: query {query!r} has no document {doc!r}.")
         a, b = scorer.matrix[rows, None]
         (values,), (errors,) = shapley_values(
-            scorer, a, b, orders=_at_least(2, orders=orders), seed=_at_least(0, seed=seed)
+            scorer, a, b, orders=at_least(2, orders=orders), seed=at_least(0, seed=seed)
         )
         score_a, score_b = scorer.score(scorer.matrix[rows]).tolist()
         cells = table.select(scorer.names).take(rows).to_pylist()
@@ -153,14 +152,14 @@ class Explainer:
         ideal = judged[np.lexsort([-judged, owners(offsets)])]
         winnable = np.flatnonzero(metric(RankedLists(ideal, offsets, judged, offsets)) > 0)
         values = metric_values(self._scorer, candidates, metric)
-        worst = winnable[np.argsort(values[winnable], kind="stable")[: _at_least(1, top=top)]]
+        worst = winnable[np.argsort(values[winnable], kind="stable")[: at_least(1, top=top)]]
         chosen = candidates.take(worst)
         singly = [[index] for index in range(len(names))]
         _, drops = self._drops(chosen, metric, singly, repeats, seed)
         moved, mover = np.nonzero(drops)
         columns = {
             "query_id": chosen.query_ids,
-            "text": query_texts(chosen.query_ids, self._queries),
+            "text": looked_up(chosen.query_ids, self._queries and self._queries.table, "text"),
             "value": values[worst],
             "n_documents": chosen.lengths,
             "hurt_by": pa.array([_largest(names, -row) for row in drops], pa.string()),
@@ -309,13 +308,6 @@ def _shown(value: Any) -> str | None:
 
 
 def _require_shuffles(repeats: int, seed: int) -> None:
-    _at_least(0, seed=seed)
+    at_least(0, seed=seed)
     if not 1 <= repeats <= MAX_REPEATS:
         raise UsageError(f"repeats lies between 1 and {MAX_REPEATS:,}, unlike {repeats}.")
-
-
-def _at_least(lowest: int, **argument: int) -> int:
-    ((name, value),) = argument.items()
-    if value < lowest:
-        raise UsageError(f"{name} is {lowest} or more, unlike {value}.")
-    return value

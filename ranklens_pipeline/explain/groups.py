@@ -4,6 +4,7 @@ Shuffling one of two correlated features hides its worth, since the other stands
 """
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 
 import numpy as np
 
@@ -26,8 +27,10 @@ def feature_groups(scorer: Scorer, candidates: Candidates, given: Grouping) -> d
         return _named(names, given)
     if given is None or len(names) == 1:
         return {name: [index] for index, name in enumerate(names)}
-    if not 0 < given <= 1:
-        raise UsageError(f"A correlation to group by lies above 0 and up to 1, unlike {given}.")
+    if not (isinstance(given, Real) and 0 < given <= 1):
+        raise UsageError(
+            f"groups is a correlation above 0 and up to 1, or {{name: features}}, unlike {given!r}."
+        )
     step = 1 + len(candidates.rows) // SAMPLE_ROWS
     sample = candidates.take(np.arange(0, len(candidates), step))
     groups = _clusters(_correlations(scorer.matrix[sample.rows], Groups(sample.lengths)), given)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ranklens_pipeline.inputs import Qrels, Queries
-from ranklens_pipeline.inputs.arrays import Floats, Indices, offsets_of, ranges
+from ranklens_pipeline.inputs import Qrels
+from ranklens_pipeline.inputs.arrays import Floats, Indices, contiguous, offsets_of, ranges
 from ranklens_pipeline.inputs.grouping import key_codes, positions_in
 
 PAIR = ("query_id", "doc_id")
@@ -37,10 +38,11 @@ def judged_grades(query_ids: pa.Array, qrels: Qrels) -> tuple[Floats, Indices]:
     return qrels.index.grades[ranges(labelled.offsets[places], lengths)], offsets_of(lengths)
 
 
-def query_texts(query_ids: pa.Array, queries: Queries | None) -> pa.Array:
-    if queries is None or "text" not in queries.table.column_names:
-        return pa.nulls(len(query_ids), pa.string())
-    return values_at(queries.table["text"], positions_in(query_ids, queries.table["query_id"]))
+def looked_up(ids: pa.Array, table: pa.Table | None, column: str) -> pa.Array:
+    """Return each id's text in a table that has its ids first, or null if there is none."""
+    if table is None or column not in table.column_names:
+        return pa.nulls(len(ids), pa.string())
+    return table[column].take(pc.index_in(ids, contiguous(table[0])))
 
 
 def sample_pairs(table: pa.Table) -> str:

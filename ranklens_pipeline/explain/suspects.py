@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ranklens_pipeline.explain.lists import ABSENT, PAIR, matching_rows
+from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.explain.lists import ABSENT, PAIR, matching_rows, sample_pairs
 from ranklens_pipeline.explain.progress import Listener
 from ranklens_pipeline.explain.scoring import Scorer
 from ranklens_pipeline.explain.shapley import shapley_values
@@ -71,7 +72,13 @@ def find_pushes(
     good = matching_rows(swaps, table)
     rival = matching_rows(swaps.select(["query_id", "displaced_by"]).rename_columns(PAIR), table)
     # A good document that the candidate did not return lost to no score.
-    swapped = (good != ABSENT) & (rival != ABSENT) & swaps["candidate_rank"].is_valid().to_numpy()
+    outscored = pc.and_(swaps["candidate_rank"].is_valid(), swaps["displaced_by"].is_valid())
+    swapped = (good != ABSENT) & (rival != ABSENT) & outscored.to_numpy()
+    if pc.any(outscored).as_py() and not swapped.any():
+        raise DataError(
+            f"No two documents that swapped ({sample_pairs(swaps.filter(outscored))}) are in "
+            f"{features.name} ({sample_pairs(features.table)}). Use the same ids in both."
+        )
     amounts: dict[str, Floats] = {}
     for sign, models, seeds in rankers:
         for number, model in enumerate(models):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import sources
-from ranklens_pipeline.inputs.arrays import Floats, contiguous
+from ranklens_pipeline.inputs.arrays import Floats, contiguous, nullable
 from ranklens_pipeline.inputs.columns import (
     Names,
     as_ids,
@@ -92,7 +92,7 @@ def _reader(raw: RawTable, query: Names, doc: Names, relevance: Names) -> Reader
         if grade_column:
             grades = cells.numbers(grade_column)
             cells.reject(np.isinf(grades), "grade", lambda _: "the grade is infinite. Mend it.")
-            columns["relevance"] = pa.array(grades, mask=np.isnan(grades))
+            columns["relevance"] = nullable(grades)
         # A list or a record, such as an embedding, is no feature of a model that is read here.
         flat = (name for name in names if not pa.types.is_nested(cells.table[name].type))
         return columns | {name: _plain(cells.table[name]) for name in flat}
@@ -139,7 +139,7 @@ def _typed(cells: pa.ChunkedArray) -> pa.Array:
         except pa.ArrowInvalid:
             continue
     numbers, unreadable = parse_numbers(text, where="a feature")
-    return text if unreadable.any() else pa.array(numbers, from_pandas=True)
+    return text if unreadable.any() else nullable(numbers)
 
 
 def _refuse_repeats(table: pa.Table, readers: Sequence[Reader]) -> None:

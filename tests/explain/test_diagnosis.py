@@ -141,9 +141,15 @@ def test_senseless_arguments(booster):
         ({"candidate_model": booster}, "`features`"),
         ({"candidate_model": [booster] * 2}, "2 models for 1 runs"),
         ({"top": 0}, "top"),
+        ({"seed": -1}, "seed"),
     ]:
         with pytest.raises(UsageError, match=message):
             rl.diagnose(BASELINE, CANDIDATE, QRELS, **options)
+
+
+def test_features_with_other_ids_are_an_error_and_not_an_acquittal(booster, frame):
+    with pytest.raises(rl.DataError, match=r"level/good.*q000/d0.*same ids"):
+        rl.diagnose(BASELINE, CANDIDATE, QRELS, features=frame, candidate_model=booster)
 
 
 @pytest.mark.parametrize(

@@ -168,6 +168,7 @@ def test_long_work_reports_progress_and_short_work_does_not(booster, frame, monk
         ({"seed": -1}, "seed"),
         ({"max_queries": 0}, "max_queries"),
         ({"groups": 1.5}, "correlation"),
+        ({"groups": [["match", "price"]]}, "name: features"),
         ({"groups": {"a": ["prize"]}}, "Did you mean 'price'"),
         ({"groups": {"a": ["price"], "b": ["price"]}}, "in two groups"),
         ({"groups": {"match": ["price"]}}, "Rename it"),

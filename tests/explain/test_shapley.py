@@ -86,3 +86,5 @@ def test_values_are_shown_as_given_and_ids_are_checked(booster, frame):
     assert (rows["brand"], rows["price"]) == (("zed", "acme"), (None, "2.5"))
     with pytest.raises(UsageError, match="query '0' has no document 'd99'"):
         explainer.pair(0, "d0", "d99")
+    with pytest.raises(UsageError, match="query '' has no document"):
+        explainer.pair("", "d0", "d1")
