@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs.arrays import Indices, from_numpy, strings
@@ -18,16 +17,11 @@ from ranklens_pipeline.inputs.columns import (
     require_column,
     sample_of,
 )
-from ranklens_pipeline.inputs.grouping import (
-    distinct_rows,
-    first_rows,
-    key_codes,
-    positions_in,
-    value_codes,
-)
+from ranklens_pipeline.inputs.grouping import distinct_rows, key_codes, positions_in, value_codes
 from ranklens_pipeline.inputs.layout import is_unnamed
 from ranklens_pipeline.inputs.raw import RawTable
 from ranklens_pipeline.inputs.rows import Cells, Reader, no_rows, place_of_repeat
+from ranklens_pipeline.inputs.spellings import one_spelling
 from ranklens_pipeline.inputs.tables import open_tables
 from ranklens_pipeline.segments import MISSING
 
@@ -75,7 +69,7 @@ def queries(
     table = _unique_rows([_query_reader(raw, query, text, weight) for raw in tables], "query_id")
     for index, name in enumerate(table.column_names):
         if name not in _QUERY_COLUMNS:
-            table = table.set_column(index, name, _one_spelling(table[name]))
+            table = table.set_column(index, name, one_spelling(table[name]))
     return Queries(table=table)
 
 
@@ -83,22 +77,6 @@ def documents(source: Any, *, doc: Names = None, title: Names = None) -> pa.Tabl
     """Read a table of documents, and return its doc_id and title."""
     tables = open_tables(source, [_id_names("doc", doc)], name="documents")
     return _unique_rows([_document_reader(raw, doc, title) for raw in tables], "doc_id")
-
-
-def _one_spelling(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Give values that differ only in case, Unicode form or a full stop their commonest spelling.
-
-    Left apart, a hand-typed `Mobile` would slip out of a protected segment.
-    """
-    spellings = value_codes(values)
-    examples = first_rows(spellings)
-    distinct = values.take(from_numpy(examples))
-    words = value_codes(pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(distinct, "NFKD")), "."))
-    if words.max() + 1 == len(words):
-        return values
-    commonest_first = np.argsort(-np.bincount(spellings), kind="stable")
-    chosen = commonest_first[np.unique(words[commonest_first], return_index=True)[1]]
-    return values.take(from_numpy(examples[chosen][words][spellings]))
 
 
 def _id_names(role: str, given: Names) -> tuple[str, ...]:

@@ -185,6 +185,29 @@ def test_queries_keep_text_weight_and_segments(save):
     }
 
 
+def segment_values(cells):
+    table = inputs.queries({"query_id": range(len(cells)), "kind": cells}).table
+    return table["kind"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["mobile", "Mobile"],
+        ["(none)", "(None)"],
+        ["Café", "Café", "cafe\N{COMBINING ACUTE ACCENT}."],
+        ["New York", "New York", "new  york", "New\N{NO-BREAK SPACE}York"],
+    ],
+)
+def test_spellings_of_a_segment_merge_in_any_row_order(cells):
+    assert segment_values(cells) == segment_values(cells[::-1]) == [cells[0]] * len(cells)
+
+
+def test_segment_values_that_differ_stay_apart():
+    cells = ["C", "C++", "C#", "C...", "1.5", "15", "15.", "10²", "102", ".", "...", "e", "é"]
+    assert segment_values(cells) == cells
+
+
 @pytest.mark.parametrize(
     "text",
     [
