@@ -2,11 +2,9 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Protocol
 
 from ranklens_pipeline.cli.output import say
-from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.labels.sheets import COLUMNS, QUEPID_COLUMNS
 
 
@@ -24,8 +22,6 @@ def add_sheet(parser: argparse.ArgumentParser) -> None:
 def write_sheet(arguments: argparse.Namespace, sheet: Sheet) -> None:
     if not arguments.out:
         return
-    if Path(arguments.out).exists():
-        raise UsageError(f"{arguments.out} exists, and may hold labels. Choose a new name.")
     renamed = (arguments.query_column, arguments.doc_column, arguments.relevance_column)
     # The sheet is read back with the same flags as the other labels.
     columns = [given or usual for given, usual in zip(renamed, COLUMNS, strict=True)]

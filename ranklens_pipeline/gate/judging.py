@@ -14,7 +14,7 @@ from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.gate.pool import Pool, reach_of
 from ranklens_pipeline.inputs.arrays import Floats, Indices, from_numpy, ranges, to_numpy
 from ranklens_pipeline.inputs.grouping import value_codes
-from ranklens_pipeline.labels.sheets import COLUMNS, spreadsheet_notes, with_context, write_sheet
+from ranklens_pipeline.labels.sheets import COLUMNS, with_context, write_sheet
 from ranklens_pipeline.labels.strata import query_columns
 from ranklens_pipeline.metrics import Metric, parse_metrics
 from ranklens_pipeline.results import Result
@@ -79,7 +79,6 @@ def judging_queue(
     return JudgingQueue(
         table=with_context(table, described, documents),
         counts={"unjudged": len(pairs), "queued": len(best)},
-        notes=spreadsheet_notes(table),
     )
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.labels.sheets import COLUMNS, spreadsheet_notes, with_context, write_sheet
+from ranklens_pipeline.labels.sheets import COLUMNS, with_context, write_sheet
 from ranklens_pipeline.labels.strata import query_columns, sorted_groups
 from ranklens_pipeline.results import Result
 
@@ -73,5 +73,5 @@ def gold_sample(
         table=with_context(table, described),
         pairs=with_context(pairs.drop_columns("turn"), described, documents),
         counts={"queries": size, "of_queries": len(query_ids), "pairs": pairs.num_rows},
-        notes=(*[reminder] * bool(values), *spreadsheet_notes(pairs)),
+        notes=(reminder,) if values else (),
     )

@@ -199,7 +199,6 @@ class TestQueue:
             words += [f"--{name}", tmp_path / f"{name}.csv"]
         printed = ranklens("queue", *words, "--out", sheet, *flags)
         assert printed.code == 0
-        assert "ids such as 007" in printed.err
 
         _, rows = fill_in(sheet, lambda row: 1)
         assert len(rows) == len(odd)
@@ -210,6 +209,23 @@ class TestQueue:
         filled = sheet.read_bytes()
         assert ranklens("queue", *words, "--out", sheet).code == 2
         assert sheet.read_bytes() == filled
+
+    def test_ids_that_a_spreadsheet_would_rewrite_are_kept_as_text(self, tmp_path):
+        fragile = ["007", "4006381333931", "1e5", "1.10", "3/4", "12:30", "50%", "MARCH1", "true"]
+        plain = ["7", "12345678901", "B07X", "d-1", "market", "молоко 3"]
+        labels, sheet = {"01": {"a": 1}}, tmp_path / "queue.csv"
+        old, new = run_of({"01": "a"}), run_of({"01": fragile + plain})
+        judging_queue(old, new, labels, ["p@20"]).to_csv(sheet)
+        _, rows = fill_in(sheet, lambda row: 1)
+        assert {row[0] for row in rows} == {"01\N{EN SPACE}"}
+        assert {row[1] for row in rows} == {*plain, *(f"{doc}\N{EN SPACE}" for doc in fragile)}
+        assert rl.evaluate(new, sheet, ["judged@20"]).rows[0]["value"] == 1
+
+    def test_a_file_that_may_hold_labels_is_not_overwritten(self, tmp_path):
+        queue = judging_queue(run_of({"q": "a"}), run_of({"q": "x"}), {"q": {"a": 1}}, ["mrr"])
+        queue.to_csv(tmp_path / "queue.csv")
+        with pytest.raises(rl.UsageError, match="may hold labels"):
+            queue.to_csv(tmp_path / "queue.csv")
 
     def test_a_half_filled_queue_is_a_batch(self, tmp_path):
         labels, old, new = {"q": {"a": 1}}, run_of({"q": "a"}), run_of({"q": "xy"})
