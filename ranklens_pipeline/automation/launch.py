@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from ranklens_pipeline.config.project import ConfigSource
 from ranklens_pipeline.errors import DataError, UsageError, did_you_mean
+from ranklens_pipeline.inputs.sources import shown
 from ranklens_pipeline.pipeline import Pipeline, notify
 from ranklens_pipeline.pipeline.decision import find_decision, record_invalid
 from ranklens_pipeline.pipeline.outcome import GateOutcome
@@ -138,7 +139,7 @@ def _candidates(pipeline: Pipeline, chosen: str | None) -> list[str]:
     names = list(pipeline.files.candidates)
     if not names:
         given = pipeline.config.candidates
-        raise DataError(f"No candidate found at {', '.join(given.run + given.model)}.")
+        raise DataError(f"No candidate found at {', '.join(map(shown, given.run + given.model))}.")
     if chosen is not None and chosen not in names:
         hint = did_you_mean(chosen, names) or f" There are: {', '.join(names)}."
         raise UsageError(f"There is no candidate {chosen!r}.{hint}")

@@ -1,6 +1,7 @@
 """What the sections of the configuration share."""
 
 import glob
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -51,10 +52,22 @@ class Section(BaseModel):
 
 def _anchored(pattern: str, info: ValidationInfo) -> str:
     folder = (info.context or {}).get("folder")
+    # fsspec takes these for unchanging, so an old verdict would stand for a new file.
+    if re.search(r"(?i)^https?://|::.*://|://.*::", pattern):
+        raise ValueError(
+            "a change to a file at a web address, in an archive or in a cache cannot be seen. "
+            "Copy it to a disk or an object store"
+        )
     if folder is None or "://" in pattern:
         return pattern
     is_glob = glob.has_magic(pattern) and not (folder / pattern).exists()
     return str(Path(glob.escape(str(folder)) if is_glob else folder) / Path(pattern).expanduser())
+
+
+def _local(path: str) -> str:
+    if "://" in path:
+        raise ValueError("give a path on a local or mounted disk, not a URL")
+    return path
 
 
 def _text(value: Any) -> Any:
@@ -69,3 +82,4 @@ def as_list(value: Any) -> Any:
 Location = Annotated[str, BeforeValidator(_text), AfterValidator(_anchored)]
 """A path, folder, glob or URL. Relative ones start at the configuration file."""
 Locations = Annotated[tuple[Location, ...], BeforeValidator(as_list)]
+LocalPath = Annotated[Location, AfterValidator(_local)]

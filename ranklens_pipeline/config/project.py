@@ -10,7 +10,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ranklens_pipeline.config.alerts import AlertSettings, LinkSettings
-from ranklens_pipeline.config.base import Location, Locations, Section, as_list
+from ranklens_pipeline.config.base import LocalPath, Locations, Section, as_list
 from ranklens_pipeline.config.events import EngineSettings, EventSettings
 from ranklens_pipeline.config.explain import ExplainSettings
 from ranklens_pipeline.config.gate import GateSettings
@@ -96,9 +96,9 @@ class Columns(Section):
 class Config(Section):
     """One gate: its inputs, its rules and its automation."""
 
-    folder: Location = Field(default=".", validate_default=True)
+    folder: LocalPath = Field(default=".", validate_default=True)
     """Where a metric's `module:function` is looked for."""
-    store: Location = Field(default=".ranklens", validate_default=True)
+    store: LocalPath = Field(default=".ranklens", validate_default=True)
     qrels: Locations = ()
     gold: Locations = ()
     queries: Locations = ()
@@ -116,7 +116,7 @@ class Config(Section):
     offpolicy: OffPolicySettings = OffPolicySettings()
     gate: GateSettings = GateSettings()
     explain: ExplainSettings = ExplainSettings()
-    suites: dict[str, Location] = Field(default_factory=dict)
+    suites: dict[str, LocalPath] = Field(default_factory=dict)
     monitoring: MonitoringSettings = MonitoringSettings()
     schedule: Cron | None = None
     alerts: tuple[AlertSettings, ...] = ()

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.project import ConfigSource, load_config
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.pipeline.files import InputFiles, check_name
+from ranklens_pipeline.pipeline.files import InputFiles, check_name, telling_parts
 from ranklens_pipeline.pipeline.metrics import checked_metrics
 from ranklens_pipeline.pipeline.step import SCHEMA_CHECK, Scope, Sources, Step, Task
 from ranklens_pipeline.pipeline.steps import daily_tables, steps_for
@@ -123,11 +122,6 @@ class Pipeline:
         behind = (self.lineage(*node) for node in self.upstream(table, partition))
         return list(dict.fromkeys([*chain.from_iterable(behind), self._node(table, partition)]))
 
-    def input_files(self, table: str, partition: str = WHOLE) -> list[str]:
-        """Return every data file that a table rests on."""
-        files = (self.sources(*node).files for node in self.lineage(table, partition))
-        return list(dict.fromkeys(chain.from_iterable(files)))
-
     def sources(self, table: str, partition: str = WHOLE) -> Sources:
         node = self._node(table, partition)
         if node not in self._sources:
@@ -148,8 +142,8 @@ class Pipeline:
             parts = [
                 node,
                 [self.address(*needed).fingerprint for needed in self.upstream(*node)],
-                [Path(path).name for path in sources.files],
-                self.files.digests([*sources.files, *sources.code, *suite]),
+                list(map(telling_parts, sources.files)),
+                self.files.digests([*sources.files, *suite]),
                 sources.data,
                 sources.settings,
                 sources.error,
@@ -161,7 +155,9 @@ class Pipeline:
     def find(self, table: str, partition: str = WHOLE) -> Entry | None:
         """Return the up-to-date entry, passed or failed, if there is one."""
         address = self.address(table, partition)
-        if address not in self._entries and (entry := self.store.find(address)):
+        known = self._entries.get(address)
+        # Another run may since have made what could not be made.
+        if (known is None or known.description is None) and (entry := self.store.find(address)):
             self._entries[address] = entry
         return self._entries.get(address)
 

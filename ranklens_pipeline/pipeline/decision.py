@@ -8,6 +8,7 @@ import logging
 from typing import Any
 
 from ranklens_pipeline import __version__, gate
+from ranklens_pipeline.alerts.redaction import redact
 from ranklens_pipeline.config.gate import REWARD
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.pipeline.core import Pipeline
@@ -89,7 +90,9 @@ def _invalid(pipeline: Pipeline, candidate: str, cause: str) -> DecisionRecord:
     nodes = pipeline.lineage(RELEASE_DECISION.name, candidate)
     # A failed day speaks through the table that reads the days, which may do without it.
     entries = (pipeline.find(*n) for n in nodes if pipeline.steps[n[0]].scope is not Scope.DAY)
-    problems = [failure for entry in entries if entry for failure in entry.failures] or [cause]
+    failures = [failure for entry in entries if entry for failure in entry.failures]
+    # A cause may quote the error of any library, and a decision is for sharing.
+    problems = list(map(redact, failures or [cause]))
     address = pipeline.address(RELEASE_DECISION.name, candidate)
     decision_id = fingerprint([address.fingerprint, problems])
     return _recorded(pipeline, decision_id) or _publish(

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 
 from ranklens_pipeline.config.project import Config, Rankers
 from ranklens_pipeline.errors import ConfigError, DataError, did_you_mean
-from ranklens_pipeline.inputs.sources import expand, matches, stem
+from ranklens_pipeline.inputs.sources import expand, matches, reading, shown, stem
 from ranklens_pipeline.storage.fingerprints import FileDigests, signature
 from ranklens_pipeline.storage.store import WHOLE
 
@@ -48,7 +49,9 @@ class InputFiles:
         """Raise if a file was written after its digest was taken."""
         for path in paths:
             if signature(path) != self._see(path)[0]:
-                raise DataError(f"{path} changed while it was in use. Run again once it is whole.")
+                raise DataError(
+                    f"{shown(path)} changed while it was in use. Run again once it is whole."
+                )
 
     @cached_property
     def baseline(self) -> Ranker:
@@ -72,9 +75,9 @@ class InputFiles:
         found: dict[str, Ranker] = {}
         for ranker in _rankers(self._config.candidates):
             if found.setdefault(check_name(ranker.name), ranker) != ranker:
+                both = " and ".join(shown(each.files[0]) for each in (found[ranker.name], ranker))
                 raise ConfigError(
-                    f"{found[ranker.name].files[0]} and {ranker.files[0]} would both be the "
-                    f"candidate {ranker.name!r}. Rename one."
+                    f"{both} would both be the candidate {ranker.name!r}. Rename one."
                 )
         return dict(sorted(found.items()))
 
@@ -88,7 +91,8 @@ class InputFiles:
 
     def _see(self, path: str) -> tuple[str, str]:
         if path not in self._seen:
-            self._seen[path] = (signature(path), self._digests.digest(path))
+            with reading(path):
+                self._seen[path] = (signature(path), self._digests.digest(path))
         return self._seen[path]
 
 
@@ -105,6 +109,12 @@ def check_name(name: str) -> str:
             "characters, without slashes, '...' or a leading dot or underscore."
         )
     return name
+
+
+def telling_parts(path: str) -> list[str]:
+    """Return a file's name, and any folder such as `device=mobile`, which adds a column."""
+    *folders, name = PurePath(path).parts
+    return [*(folder for folder in folders if "=" in folder), name]
 
 
 def _rankers(given: Rankers) -> Iterator[Ranker]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ranklens_pipeline.pipeline.metrics import explained_metrics, metric_version
 from ranklens_pipeline.pipeline.step import Sources
-from ranklens_pipeline.storage.store import Address
+from ranklens_pipeline.storage.store import WHOLE, Address
 
 if TYPE_CHECKING:
     from ranklens_pipeline.pipeline.core import Pipeline
@@ -24,8 +24,8 @@ def scoring(*keys: str) -> Finder:
     """Depend on the metrics too, and on the code of the user's own."""
 
     def find(pipeline: Pipeline, partition: str) -> Sources:
-        code = [metric.source_file for metric in pipeline.metrics if metric.source_file]
-        return replace(settings("metrics", *keys)(pipeline, partition), code=code)
+        given = settings("metrics", *keys)(pipeline, partition).settings
+        return Sources(settings=[given, *map(metric_version, pipeline.metrics)])
 
     return find
 
@@ -55,6 +55,15 @@ def ranker(pipeline: Pipeline, partition: str) -> Sources:
     )
 
 
+def explanations(pipeline: Pipeline, candidate: str) -> Sources:
+    """The models are loaded a second time, so they must still be those that made the runs."""
+    config, rankers = pipeline.config, map(pipeline.files.ranker, (WHOLE, candidate))
+    return Sources(
+        [path for each in rankers if each.is_model for path in (*each.files, *each.exported_from)],
+        settings=[repr(config.explain), *map(metric_version, explained_metrics(config))],
+    )
+
+
 def impression_log(pipeline: Pipeline, day: str) -> Sources:
     config, inputs = pipeline.config, pipeline.day_inputs(day)
     assert config.events is not None
@@ -64,17 +73,24 @@ def impression_log(pipeline: Pipeline, day: str) -> Sources:
     return Sources(inputs.files, inputs.token, [join, config.event_columns, config.engine.name])
 
 
+def click_history(pipeline: Pipeline, _: str) -> Sources:
+    """A day that could not be joined is tried again, and then keeps its fingerprint."""
+    logs = (pipeline.address("impression_log", day) for day in pipeline.days)
+    return Sources(data=[log.partition for log in logs if pipeline.store.is_unmade(log)])
+
+
 def regressions(pipeline: Pipeline, _: str) -> Sources:
     days = [address.fingerprint for address in monitored_days(pipeline)]
     return Sources(data=days, settings=repr(pipeline.config.monitoring))
 
 
 def monitored_days(pipeline: Pipeline) -> list[Address]:
-    """Return the versions of `online_metrics` that monitoring reads, which may have failed.
+    """Return the versions of `online_metrics` that monitoring reads: the good ones so far.
 
     Days before the gate's lookback count as they were last built: their events may be gone.
     """
     recent = [pipeline.address("online_metrics", day) for day in pipeline.days]
     stored = pipeline.store.current("online_metrics")
     older = [address for address in stored if recent and address.partition < recent[0].partition]
-    return [*older, *recent][-pipeline.config.monitoring.days_read :]
+    days = [*older, *recent][-pipeline.config.monitoring.days_read :]
+    return [day for day in days if (entry := pipeline.store.find(day)) and not entry.failures]

@@ -35,8 +35,6 @@ class Sources:
     data: Any = None
     """Whatever else identifies data, such as the token of a warehouse table."""
     settings: Any = None
-    code: Sequence[str] = ()
-    """Files of users' own code."""
     error: str | None = None
     """Why the files could not be found."""
 

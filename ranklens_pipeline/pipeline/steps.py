@@ -116,6 +116,7 @@ STEPS = (
         needs=("click_statistics",),
         reads_days=True,
         applies=_has("events"),
+        sources=sources.click_history,
         check=Suite("usable_days", "The newest day passed its checks, and so did most others."),
     ),
     Step(
@@ -232,7 +233,7 @@ STEPS = (
         scope=Scope.CANDIDATE,
         needs=("segment_comparison", "offpolicy_estimates", "documents"),
         applies=_has("qrels"),
-        sources=sources.settings("explain"),
+        sources=sources.explanations,
     ),
     Step(
         name="judging_queue",

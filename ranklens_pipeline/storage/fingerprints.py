@@ -28,7 +28,7 @@ def code_version() -> str:
     """Return the digest of the installed package, so that no table outlives the code behind it."""
     package = Path(__file__).parent.parent
     sources = sorted(path for path in package.rglob("*") if path.suffix in {".py", ".sql"})
-    return fingerprint([_content_digest(path) for path in sources])
+    return fingerprint([content_digest(path) for path in sources])
 
 
 def signature(path: str) -> str:
@@ -42,7 +42,9 @@ def signature(path: str) -> str:
             return str(filesystem.ukey(inner))
         status = Path(path).stat()
     except FileNotFoundError:
-        raise DataError(f"{path} is missing. Restore it, then run again.") from None
+        from ranklens_pipeline.inputs.sources import shown
+
+        raise DataError(f"{shown(path)} is missing. Restore it, then run again.") from None
     return f"{status.st_size}:{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
@@ -65,7 +67,7 @@ class FileDigests:
             case [known, str(digest)] if known == current:
                 return digest
         is_settled = time.time_ns() - Path(name).stat().st_ctime_ns > _SETTLED_NS
-        digest = _content_digest(Path(name))
+        digest = content_digest(Path(name))
         if is_settled:
             self._known[name] = [current, digest]
             self._has_news = True
@@ -79,6 +81,6 @@ class FileDigests:
             self._has_news = False
 
 
-def _content_digest(path: Path) -> str:
+def content_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_LENGTH]

@@ -135,6 +135,11 @@ class Store:
                 return Entry(address, folder, suites, manifest["description"])
         return None
 
+    def is_unmade(self, address: Address) -> bool:
+        """Tell whether the last attempt at a table gave none. This reads no table."""
+        manifest = read_sealed(self._folder("rejected", address) / _MANIFEST)
+        return manifest is not None and manifest["description"] is None
+
     def mark_current(self, address: Address) -> None:
         """Record the latest version of a table, for browsing and pruning; never for a verdict."""
         marker = self._folder("tables", address).with_name(_CURRENT)

@@ -3,7 +3,7 @@ import pytest
 import ranklens_pipeline as rl
 from ranklens_pipeline.automation import run_days
 from ranklens_pipeline.gate.monitoring import Finding, Incident
-from ranklens_pipeline.pipeline import notify
+from ranklens_pipeline.pipeline import Pipeline, notify
 from tests.automation.team import EVENTS, day, partitions
 
 BACKFILL = {"dagster/backfill": "abc"}
@@ -93,3 +93,44 @@ def test_late_events_that_move_an_incident_do_not_repeat_it(open_outbox, http):
         notify.announce_regressions(outbox, incidents, ())
     outbox.deliver()
     assert [title.split()[0] for title in http.titles] == ["Regression", "Withdrawn.", "Regression"]
+
+
+def test_a_day_built_after_monitoring_ran_is_still_monitored(team, http):
+    team.write_day(0)
+    team.write_day(1, click_rate=0.1)
+    until(team, 1, monitoring=FLOOR)
+    for number in (0, 1):
+        team.run("daily", day(number))
+        team.run("monitor")
+    assert [message["kind"] for message in http.received] == ["regression"]
+
+
+def test_a_fault_of_the_engine_that_has_passed_leaves_no_trace(team, monkeypatch):
+    def drop_connection(*arguments, **keywords):
+        raise rl.DataError("IO Error: the connection was reset")
+
+    def materialize_history():
+        with Pipeline(team.config) as pipeline:
+            pipeline.materialize("click_history")
+            return pipeline.read("click_history")
+
+    team.write_day(0)
+    team.write_day(1)
+    until(team, 1)
+    team.run("daily", day(0))
+    with monkeypatch.context() as patched:
+        patched.setattr("ranklens_pipeline.events.join_day", drop_connection)
+        team.run("daily", day(1))
+    with pytest.raises(rl.DataError, match="connection was reset"):
+        materialize_history()
+    assert run_days(team.config, instance=team.instance) == [day(1)]
+    assert list(materialize_history().days) == [day(0), day(1)]
+
+
+def test_a_renamed_partition_folder_makes_its_days_stale(team):
+    team.write_day(0)
+    (team.folder / "shows").rename(team.folder / "device=mobile")
+    team.configure(events=EVENTS | {"end": day(0), "shows": "device=*/*"})
+    before = Pipeline(team.config).address("impression_log", day(0))
+    (team.folder / "device=mobile").rename(team.folder / "device=tablet")
+    assert Pipeline(team.config).address("impression_log", day(0)) != before
