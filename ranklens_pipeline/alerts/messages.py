@@ -29,7 +29,6 @@ def verdict_alert(record: DecisionRecord, links: Sequence[Link]) -> Alert:
     """Say what the gate decided, and why."""
     names = {"candidate": record.candidate, "baseline": record.baseline}
     return Alert(
-        key=f"decision/{record.id}",
         kind=cast(AlertKind, record.verdict),
         title=_VERDICT_TITLES[record.verdict].format(**names),
         lines=(*record.reasons, *(f"Next: {step}" for step in record.next_steps)),

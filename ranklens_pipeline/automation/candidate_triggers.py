@@ -14,7 +14,7 @@ from ranklens_pipeline.automation import ticks
 from ranklens_pipeline.automation.jobs import GATE
 from ranklens_pipeline.errors import ConfigError, DataError
 from ranklens_pipeline.inputs.sources import is_url
-from ranklens_pipeline.pipeline import Pipeline
+from ranklens_pipeline.pipeline import Pipeline, notify
 from ranklens_pipeline.pipeline.decision import find_decision
 from ranklens_pipeline.pipeline.step import Scope
 from ranklens_pipeline.pipeline.steps import RELEASE_DECISION
@@ -30,9 +30,15 @@ def ranker_sensor(gate: Gate) -> dg.SensorDefinition:
         with ticks.tick(gate, "rankers") as pipeline:
             if _is_command_running(pipeline):
                 return dg.SkipReason("A command is gating the candidates.")
+            if _awaits_events(pipeline):
+                return dg.SkipReason("The export of the newest day may not have finished.")
             ready = dict(_ready_candidates(pipeline, context.instance))
             changed = [name for name, files in ready.items() if seen.get(name) != files]
             requests = _requests(gate, pipeline, context.instance, changed)
+            # Files that were put back as they were need no run, but their verdict stands again.
+            for name in seen.keys() & changed:
+                if record := find_decision(pipeline, name):
+                    notify.decided(pipeline, record)
             present = seen.keys() & pipeline.files.candidates.keys()
         context.update_cursor(json.dumps({name: seen[name] for name in present} | ready))
         return requests or dg.SkipReason("No candidate has changed and is completely written.")
@@ -92,6 +98,17 @@ def _ready_candidates(
         if all(_changed_at(path) <= settled_by for path in files):
             errors = [source.error for source in sources if source.error]
             yield name, fingerprint([files, pipeline.files.digests(files), errors])
+
+
+def _awaits_events(pipeline: Pipeline) -> bool:
+    """A gate would read the day that has just closed, and the sensor would not ask again."""
+    if pipeline.config.events is None:
+        return False
+    from ranklens_pipeline.events.days import closed_days
+
+    exported_by = pipeline.now - pipeline.config.triggers.events_delay
+    then, now = (closed_days(pipeline.config.events, at) for at in (exported_by, pipeline.now))
+    return then != now
 
 
 def _is_baseline(pipeline: Pipeline, name: str) -> bool:

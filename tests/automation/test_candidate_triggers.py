@@ -1,3 +1,4 @@
+import datetime as dt
 import os
 import time
 
@@ -6,7 +7,9 @@ import fsspec
 import pytest
 
 import ranklens_pipeline as rl
+from ranklens_pipeline.automation import ticks
 from ranklens_pipeline.integrations.promotion import approved_files
+from ranklens_pipeline.pipeline import Pipeline
 from ranklens_pipeline.storage.store import Store
 from tests.automation.team import BASELINE, BETTER, EVENTS, QUERIES, WORSE, day, partitions
 
@@ -167,3 +170,22 @@ def test_the_command_tests_the_channels_and_the_sensor_sends_what_waits(team, ht
     team.sense("outbox")
     assert http.titles == ["Test"]
     assert ranklens("alerts", "--config", team.config).code == 0
+
+
+def test_a_file_that_is_put_back_brings_its_verdict_back_once(team, http):
+    for order in (WORSE, BETTER, WORSE, WORSE):
+        team.write_run("next/one", order)
+        for name in partitions(team.sense("rankers")):
+            team.run("gate", name)
+    assert rl.run_gate(team.config, instance=team.instance).exit_code == 4
+    assert [message["kind"] for message in http.received] == ["block", "ship", "block"]
+
+
+def test_a_candidate_that_comes_at_night_waits_for_the_days_events(team, monkeypatch):
+    team.configure(events=EVENTS)
+    team.write_day(0)
+    team.write_run("next/one", BETTER)
+    for clock, expected in (("01:00", []), ("03:10", ["one"])):
+        now = dt.datetime.fromisoformat(f"{day(1)}T{clock}Z")
+        monkeypatch.setattr(ticks, "Pipeline", lambda config, at=now, **_: Pipeline(config, now=at))
+        assert partitions(team.sense("rankers")) == expected
