@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import sources
-from ranklens_pipeline.inputs.arrays import Floats, contiguous, nullable
+from ranklens_pipeline.inputs.arrays import Floats, contiguous, nullable, text_buffers
 from ranklens_pipeline.inputs.columns import (
     Names,
     as_ids,
@@ -111,7 +111,10 @@ def _read(readers: Sequence[Reader], name: str) -> pa.Table:
     if not all(isinstance(reader.raw, TextTable | Sheet) for reader in readers):
         return table
     columns = zip(table.column_names, table.columns, strict=True)
-    return pa.table({n: cells if n in _OWN_COLUMNS else _typed(cells) for n, cells in columns})
+    typed = pa.table({n: cells if n in _OWN_COLUMNS else _typed(cells) for n, cells in columns})
+    fractions = [f.name for f in typed.schema if f.type == "double" and f.name != "relevance"]
+    _refuse_doubtful_points(table.select(fractions), name)
+    return typed
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -140,6 +143,20 @@ def _typed(cells: pa.ChunkedArray) -> pa.Array:
             continue
     numbers, unreadable = parse_numbers(text, where="a feature")
     return text if unreadable.any() else nullable(numbers)
+
+
+def _refuse_doubtful_points(texts: pa.Table, name: str) -> None:
+    """A column alone reads 1.200 as 1.2, but beside decimal commas it may mean 1200."""
+    with_commas = (c for c in map(contiguous, texts.columns) if ord(",") in text_buffers(c)[1])
+    if not any(matches(cells, r",(\d{1,2}|\d{4,})\s*$").any() for cells in with_commas):
+        return
+    for column, cells in zip(texts.column_names, map(as_ids, texts.columns), strict=True):
+        grouped = matches(cells, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+        if grouped.any() and (grouped == matches(cells, r"[.,]")).all():
+            raise DataError(
+                f"{name}, column {column!r}: {excerpt(cells[grouped.argmax()].as_py())} is "
+                "ambiguous, since another column has decimal commas. Write numbers as 1234.5."
+            )
 
 
 def _refuse_repeats(table: pa.Table, readers: Sequence[Reader]) -> None:

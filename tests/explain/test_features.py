@@ -33,6 +33,11 @@ def test_a_text_file_gets_the_types_of_its_cells(tmp_path):
     }
 
 
+def test_a_point_is_read_where_its_column_shows_what_it_means(tmp_path):
+    found = read(tmp_path, "query_id;doc_id;x;y\nq;a;1.200;1.200\nq;b;1,25;0.5\n")
+    assert (found["x"], found["y"]) == ([1200, 1.25], [1.2, 0.5])
+
+
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_frames_with_their_own_column_names(kind):
     frame = kind(
@@ -108,6 +113,7 @@ def test_letor_files_of_different_widths_line_up(tmp_path):
         ("query_id,doc_id,x\nq,a,1\nq,a,2\n", "line 3: .* twice"),
         ("query_id,doc_id,x\nq,,1\n", "line 2: column 'doc_id' is empty"),
         ("query_id,doc_id,relevance,x\nq,a,good,1\n", "'good' is not a number"),
+        ("query_id;doc_id;x;sales\nq;a;1,25;35\nq;b;2;1.200\n", "'sales': '1.200' is ambiguous"),
         ("query_id,doc_id,relevance\nq,a,1\n", "no features"),
         ("query_id,doc_id,x\n", "no usable rows"),
         ("query_id,doc_id,x,x\nq,a,1,2\n", "several columns named 'x'"),
