@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ranklens_pipeline.errors import ConfigError, DataError
+from ranklens_pipeline.errors import ConfigError, DataError, RanklensError
 
 PathLike = str | os.PathLike[str]
 
@@ -23,6 +23,7 @@ _FORMAT_SUFFIX = re.compile(
     r"|onnx|lgb|model|ubj|cbm|pkl|pickle|joblib|pt2?)$",
     re.IGNORECASE,
 )
+_SECRET = re.compile(r"(?<=://)[^/]*@|[^/\s:]*:[^/\s]*@|\?\w+=.*")
 # Editors' backups, unfinished downloads, and markers such as Spark's _SUCCESS.
 _NOT_DATA = re.compile(
     r"[._~].*|.*(~|\.(tmp|temp|part|partial|crdownload|swp|bak|crc))|thumbs\.db|desktop\.ini",
@@ -64,13 +65,12 @@ def matches(pattern: PathLike) -> list[str]:
             system, path = _file_system(pattern)
             if system.exists(path):
                 return [pattern]
-            found = map(system.unstrip_protocol, system.glob(path))
-        else:
-            pattern = os.path.expanduser(pattern)  # noqa: PTH111 (Path raises on `~$book.xlsx`)
-            if pattern and Path(pattern).exists():
-                return [str(Path(pattern))]
-            found = map(str, glob.glob(pattern, recursive=True))  # noqa: PTH207 (may be absolute)
-        return sorted(match for match in found if _is_data(PurePath(match).name))
+            return sorted(map(system.unstrip_protocol, _data_among(system.glob(path), path)))
+        pattern = os.path.expanduser(pattern)  # noqa: PTH111 (Path raises on `~$book.xlsx`)
+        if pattern and Path(pattern).exists():
+            return [str(Path(pattern))]
+        found = glob.glob(pattern, recursive=True)  # noqa: PTH207 (may be absolute)
+        return sorted(_data_among(found, pattern))
 
 
 def stem(path: PathLike) -> str:
@@ -138,16 +138,22 @@ def reading(name: str) -> Iterator[None]:
         raise DataError(f"{shown(name)}: this is not UTF-8 text. Save it as UTF-8.") from None
     except MemoryError:
         raise DataError(f"{shown(name)} does not fit in memory. Save it as Parquet.") from None
-    except (OSError, pa.ArrowException) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+    except RanklensError:
+        raise
+    except Exception as error:
+        # Each object store has errors of its own, and they may quote the whole URL.
+        if not (is_url(name) or isinstance(error, OSError | pa.ArrowException)):
+            raise
+        said = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = _SECRET.sub("", said) or type(error).__name__
         raise DataError(
             f"{shown(name)} cannot be read: {cause}. Check that it is complete and readable."
-        ) from error
+        ) from None
 
 
 def shown(path: str) -> str:
     """Return a path for messages, without the password or signature that a URL may hold."""
-    return re.sub(r"(?<=://)[^/]*@|\?\w+=.*", "", path) if is_url(path) else path
+    return _SECRET.sub("", path) if is_url(path) else path
 
 
 def _files_under(path: str) -> list[str]:
@@ -174,6 +180,15 @@ def _file_system(url: str) -> tuple[Any, str]:
     except (ImportError, ValueError) as error:
         raise ConfigError(f"{shown(url)} cannot be opened: {error}") from error
     return system, path
+
+
+def _data_among(found: Iterable[str], pattern: str) -> Iterator[str]:
+    """Leave out what a wildcard found in a folder such as Spark's `_temporary`, too."""
+    named = set(PurePath(pattern).parts)
+    for match in found:
+        parts = PurePath(match).parts
+        if all(part in named or _is_data(part) or glob.escape(part) in named for part in parts):
+            yield match
 
 
 def _is_data(name: str) -> bool:
