@@ -2,13 +2,11 @@
 
 from ranklens_pipeline.inputs.columns import as_ids, as_numbers, find_column, require_column
 from ranklens_pipeline.inputs.judgments import Qrels, mean_grades, qrels
-from ranklens_pipeline.inputs.layout import Layout, sniff
 from ranklens_pipeline.inputs.lookups import Queries, documents, queries
 from ranklens_pipeline.inputs.runs import Run, ranker, run
 from ranklens_pipeline.inputs.tables import read_table
 
 __all__ = [
-    "Layout",
     "Qrels",
     "Queries",
     "Run",
@@ -23,5 +21,4 @@ __all__ = [
     "read_table",
     "require_column",
     "run",
-    "sniff",
 ]

@@ -19,8 +19,8 @@ from ranklens_pipeline.inputs.arrays import (
     to_numpy,
 )
 
-Names = str | Sequence[str] | None
-"""A column's name, or names to try in turn; None stands for the usual ones."""
+Names = str | int | Sequence[str] | None
+"""A column's name or number, or names to try in turn; None stands for the usual ones."""
 
 USUAL_NAMES = {
     "query": ("query_id", "qid", "topic_id", "query", "topic", "query_text"),
@@ -43,9 +43,11 @@ _NO_VALUE = r"(?i)^(|nan?|n/a|null|none)$"
 
 def names_for(role: str, given: Names) -> tuple[str, ...]:
     """Return the names under which a column is looked for."""
-    if given is None:
-        return USUAL_NAMES[role]
-    return (given,) if isinstance(given, str) else tuple(given)
+    return USUAL_NAMES[role] if given is None else as_names(given)
+
+
+def as_names(given: Names) -> tuple[str, ...]:
+    return (str(given),) if isinstance(given, str | int) else tuple(given or ())
 
 
 def find_column(columns: Iterable[str], *names: str) -> str | None:

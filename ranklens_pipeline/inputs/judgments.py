@@ -34,6 +34,7 @@ from ranklens_pipeline.inputs.tables import open_tables
 
 MAX_GRADE = 1e100
 """Sums and squares of grades within this stay finite."""
+_SCHEMA = pa.schema({"query_id": pa.string(), "doc_id": pa.string(), "relevance": pa.float64()})
 
 
 @dataclass(frozen=True)
@@ -90,21 +91,25 @@ def qrels(
     relevance: Names = None,
     name: str | None = None,
     strict: bool = True,
+    may_be_blank: bool = False,
 ) -> Qrels:
     """Read labels from files, a frame or a dict. Several sources merge by mean grade per pair.
 
     A blank grade leaves its pair unjudged. A bad row, or two grades for one pair in one file, is a
     `DataError`; without `strict` the row is skipped, the grades are averaged, and both are counted.
+    A source with only blank grades is an error unless it is one of several, or `may_be_blank`.
     """
     if isinstance(source, Qrels):
         return source
     if holds_sources(source):
         options: dict[str, Any] = {"query": query, "doc": doc, "relevance": relevance}
-        return mean_grades(*(qrels(part, **options, strict=strict) for part in source), name=name)
+        options |= {"strict": strict, "may_be_blank": may_be_blank or len(source) > 1}
+        return mean_grades(*(qrels(part, **options) for part in source), name=name)
     expected = [names_for("query", query), names_for("doc", doc)]
+    raws = open_tables(source, expected, name=name or "qrels")
     batches = [
-        _read(_reader(raw, query, doc, relevance), name, strict)
-        for raw in open_tables(source, expected, name=name or "qrels")
+        _read(_reader(raw, query, doc, relevance), name, strict, may_be_blank or len(raws) > 1)
+        for raw in raws
     ]
     return mean_grades(*batches, name=name)
 
@@ -116,8 +121,11 @@ def mean_grades(*batches: Qrels, name: str | None = None) -> Qrels:
     if len(batches) == 1:
         return batches[0]
     dropped = total_skipped(*(batch.counts for batch in batches))
-    table = _averaged(pa.concat_tables(batch.table for batch in batches))
-    return _counted(name or " + ".join(batch.name for batch in batches), table, dropped)
+    name = name or " + ".join(batch.name for batch in batches)
+    graded = [batch.table for batch in batches if batch.table.num_rows]
+    if not graded:
+        raise no_rows(name, dropped)
+    return _counted(name, _averaged(pa.concat_tables(graded)), dropped)
 
 
 def holds_sources(source: Any) -> bool:
@@ -130,12 +138,15 @@ def holds_sources(source: Any) -> bool:
     return not isinstance(first, list | tuple)
 
 
-def _read(reader: Reader, name: str | None, strict: bool) -> Qrels:
+def _read(reader: Reader, name: str | None, strict: bool, may_be_blank: bool) -> Qrels:
     dropped: Counter[str] = Counter()
     tables = list(reader.tables(strict=strict, dropped=dropped))
+    name = name or sources.stem(reader.raw.name)
     if not tables:
+        if may_be_blank and set(dropped) == {"blank_grade"}:
+            return _counted(name, _SCHEMA.empty_table(), dropped)
         raise no_rows(reader.raw.name, dropped)
-    name, table = name or sources.stem(reader.raw.name), pa.concat_tables(tables)
+    table = pa.concat_tables(tables)
     labels = _counted(name, table, dropped)
     earlier, later = labels.index.repeats()
     if not len(later):
@@ -201,7 +212,7 @@ def _reader(raw: RawTable, query: Names, doc: Names, relevance: Names) -> Reader
 def _quepid_raters(raw: RawTable, relevance: Names) -> list[str]:
     """A book of judgements has `query,docid`, then a column for each rater."""
     is_book = [column.lower() for column in raw.columns[:2]] == ["query", "docid"]
-    if not is_book or relevance or find_column(raw.columns, *names_for("relevance", None)):
+    if not is_book or relevance or raw.find("relevance", None) or raw.find("rank", None):
         return []
     return [column for column in raw.columns[2:] if not is_unnamed(column)]
 

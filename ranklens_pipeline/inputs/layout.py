@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs.columns import find_column
-from ranklens_pipeline.inputs.sources import File, reading, shown
 
 HEAD_BYTES = 1 << 20
 """The header and the first row must end within this many bytes."""
@@ -17,8 +16,8 @@ SAMPLE_LINES = 100
 SEPARATORS = ("\t", ",", ";", "|")
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]|[.,])?\d+([eE][+-]?\d+)?\s*")
 
-Expected = Iterable[str | Sequence[str]]
-"""Columns that a header should hold, each as a name or as its possible names."""
+Wanted = Sequence[Sequence[str]]
+"""The possible names of each column that a header should hold."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,14 +33,8 @@ class Layout:
     """The byte at which rows begin."""
 
 
-def sniff(path: str, expected: Expected = ()) -> Layout:
-    """Return the layout of a text file. Columns without a header are numbered from "1"."""
-    with reading(path), File(path).open() as stream:
-        return layout_of(stream.read(HEAD_BYTES), shown(path), expected)
-
-
-def layout_of(head: bytes, name: str, expected: Expected = ()) -> Layout:
-    """Return the layout of a file that begins with these bytes."""
+def layout_of(head: bytes, name: str, wanted: Wanted) -> Layout:
+    """Return the layout of a file that begins so. Columns without a header count from "1"."""
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     raw_lines = head[start:].splitlines(keepends=True)
     if len(head) >= HEAD_BYTES:
@@ -53,7 +46,6 @@ def layout_of(head: bytes, name: str, expected: Expected = ()) -> Layout:
     if any("\0" in line for line in lines.values()):
         raise DataError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
 
-    wanted = as_wanted(expected)
     separator, first, has_header = _named_header(lines, wanted) or _likely_start(lines)
     if has_header:
         columns = header_names(split(lines[first], separator))
@@ -67,11 +59,6 @@ def layout_of(head: bytes, name: str, expected: Expected = ()) -> Layout:
         skip_lines=first,
         data_start=start + sum(map(len, raw_lines[: first + has_header])),
     )
-
-
-def as_wanted(expected: Expected) -> list[Sequence[str]]:
-    """Return the possible names of each expected column."""
-    return [(names,) if isinstance(names, str) else names for names in expected]
 
 
 def split(line: str, separator: str | None) -> list[str]:
@@ -94,7 +81,7 @@ def is_unnamed(column: str) -> bool:
     return bool(re.fullmatch(r"(?i)unnamed:? \d+|__index_level_\d+__", column))
 
 
-def count_named(cells: Sequence[str], wanted: Iterable[Sequence[str]]) -> int:
+def count_named(cells: Sequence[str], wanted: Wanted) -> int:
     """Return how many of the wanted columns a row names."""
     return sum(find_column(cells, *names) is not None for names in wanted)
 
@@ -120,9 +107,7 @@ def _without_comments(lines: dict[int, str]) -> dict[int, str]:
     return {n: line for n, line in lines.items() if not line.lstrip().startswith("#")} or lines
 
 
-def _named_header(
-    lines: dict[int, str], wanted: Sequence[Sequence[str]]
-) -> tuple[str | None, int, bool] | None:
+def _named_header(lines: dict[int, str], wanted: Wanted) -> tuple[str | None, int, bool] | None:
     """Find the first line that names every wanted column."""
     if not wanted:
         return None

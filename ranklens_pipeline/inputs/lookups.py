@@ -82,7 +82,7 @@ def documents(source: Any, *, doc: Names = None, title: Names = None) -> pa.Tabl
 def _id_names(role: str, given: Names) -> tuple[str, ...]:
     """In a table of its own, an id may be called just that. BEIR calls it `_id`."""
     usual = names_for(role, given)
-    return usual if given else (usual[0], usual[1], "id", *usual[2:])
+    return (*usual[:2], "id", *usual[2:]) if given is None else usual
 
 
 def _id_column(raw: RawTable, role: str, given: Names) -> str:

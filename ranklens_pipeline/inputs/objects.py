@@ -14,10 +14,8 @@ import pyarrow as pa
 from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.inputs.arrays import from_numpy, offsets_of, owners, table_of
 from ranklens_pipeline.inputs.columns import cell_text, excerpt
-from ranklens_pipeline.inputs.layout import count_named
+from ranklens_pipeline.inputs.layout import Wanted, count_named
 from ranklens_pipeline.inputs.raw import MemoryTable, Piece, RawTable, slices
-
-Wanted = Sequence[Sequence[str]]
 
 MAX_ABSENT_KEYS = 50
 """For each key that records have, this many may be absent before they are no table."""
@@ -46,6 +44,7 @@ def object_table(source: Any, name: str, wanted: Wanted) -> RawTable:
     if hasattr(source, "__arrow_c_stream__"):
         return MemoryTable(pa.RecordBatchReader.from_stream(source).read_all(), name)
     if isinstance(source, Mapping):
+        source = _without_index(source, wanted)
         if wanted and not _holds_columns(source, wanted):
             return _nested_table(source, name)
         return MemoryTable(_from_columns(source, name), name)
@@ -76,20 +75,29 @@ def json_table(data: bytes, name: str, wanted: Wanted) -> RawTable:
     )
 
 
-def _array(cells: Any) -> pa.Array:
-    """Convert one column; cells of mixed types become text."""
+def _array(cells: Any, *, nested: str | None = None) -> pa.Array:
+    """Convert one column. Cells of mixed types become text, and a list or object `nested`."""
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         if hasattr(cells, "notna"):
             cells = cells.astype(object).where(cells.notna(), None)
-        # A list or an object among the cells is neither an id nor a number.
-        texts = [None if isinstance(cell, list | dict) else cell_text(cell) for cell in cells]
+        texts = [nested if isinstance(cell, list | dict) else cell_text(cell) for cell in cells]
         return pa.array(texts, pa.string())
 
 
 def _is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping | set)
+
+
+def _without_index(source: Mapping[Any, Any], wanted: Wanted) -> Mapping[Any, Any]:
+    """pandas writes `{column: {row: cell}}`, which must not pass for `{query: {doc: value}}`."""
+    if count_named(list(map(str, islice(source, 1000))), wanted) < len(wanted):
+        return source
+    rows: Any = next(iter(source.values()), {})
+    if not all(isinstance(c, Mapping) and c.keys() == rows.keys() for c in source.values()):
+        return source
+    return {column: [cells[row] for row in rows] for column, cells in source.items()}
 
 
 def _holds_columns(source: Mapping[Any, Any], wanted: Wanted) -> bool:
@@ -135,7 +143,9 @@ def _nested_table(source: Mapping[Any, Any], name: str) -> RawTable:
         "doc_id": _array(list(chain.from_iterable(lists))),
     }
     if has_values:
-        columns["score"] = _array(list(chain.from_iterable(d.values() for d in lists if len(d))))
+        values = list(chain.from_iterable(d.values() for d in lists if len(d)))
+        # Read as blank, a list of grades would leave its pair unjudged.
+        columns["score"] = _array(values, nested="[...]")
 
     def place(row: int) -> str:
         query, doc = (excerpt(columns[key][row].as_py()) for key in ("query_id", "doc_id"))

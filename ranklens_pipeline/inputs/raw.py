@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs.columns import Names, find_column, names_for, require_column
+from ranklens_pipeline.inputs.columns import Names, as_names, find_column, names_for, require_column
 
 Piece = Callable[[], pa.Table]
 """Parses some rows when called, so that pieces can be parsed side by side."""
@@ -50,10 +50,10 @@ class RawTable(ABC):
         names = names_for(role, given if self.has_own_names else None)
         return require_column(self.columns, *names, where=self.name, remedy=remedy)
 
-    def numbered(self, given: Names, default: str) -> str:
+    def numbered(self, given: Names, default: str = "") -> str:
         """Return a column of a file without a header: the number that was given, or the usual."""
-        names = (given,) if isinstance(given, str) else given or ()
-        return find_column(self.columns, *names) or default
+        numbers = [name for name in as_names(given) if name.isdigit()]
+        return require_column(self.columns, *numbers, where=self.name) if numbers else default
 
     def require_distinct(self, columns: Iterable[str]) -> None:
         """Refuse to choose between columns of one name."""

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError, UsageError
-from ranklens_pipeline.inputs.arrays import strings, table_of
+from ranklens_pipeline.inputs.arrays import from_numpy, strings, table_of
 from ranklens_pipeline.inputs.columns import Names, parse_numbers, require_column
-from ranklens_pipeline.inputs.grouping import stretch_starts, value_codes
+from ranklens_pipeline.inputs.grouping import key_codes, stretch_starts, value_codes
 from ranklens_pipeline.inputs.raw import RawTable
 from ranklens_pipeline.inputs.rows import Cells, Reader
 from ranklens_pipeline.inputs.sources import reading
@@ -35,7 +35,8 @@ def run_reader(raw: RawTable, named: RunColumns) -> Reader:
     if reserved := [column for column in named.segments if column in _RESERVED]:
         raise UsageError(f"{reserved[0]!r} cannot be a segment. Copy it under another name.")
     query, doc, score, rank = (_by_name if raw.has_header else _by_position)(raw, named)
-    order, list_id = score or rank, raw.find("list_id", named.list_id)
+    order = score or rank
+    list_id = raw.find("list_id", named.list_id) if raw.has_header else raw.numbered(named.list_id)
     remedy = "A segment is a column of the run or of the queries table."
     segments = {
         name: require_column(raw.columns, name, where=raw.name, remedy=remedy)
@@ -68,7 +69,7 @@ def _by_name(raw: RawTable, named: RunColumns) -> tuple[str, str, str | None, st
 
 def _by_position(raw: RawTable, named: RunColumns) -> tuple[str, str, str | None, str | None]:
     query = raw.numbered(named.query, "1")
-    score, rank = raw.numbered(named.score, ""), raw.numbered(named.rank, "")
+    score, rank = raw.numbered(named.score), raw.numbered(named.rank)
     if len(raw.columns) >= TREC_RUN_WIDTH - 1:
         return query, raw.numbered(named.doc, "3"), score or (None if rank else "5"), rank
     if score or rank:
@@ -83,7 +84,7 @@ def _by_position(raw: RawTable, named: RunColumns) -> tuple[str, str, str | None
 
 def _holds_ranks(raw: RawTable) -> bool:
     """Tell MS MARCO's `query doc rank` from `query doc score`. A wrong guess reverses each list."""
-    sample = _first_rows(raw, ["1", "3"])
+    sample = _first_rows(raw, ["1", "2", "3"])
     values, _ = parse_numbers(sample["3"], where=raw.name)
     numbers = values[np.isfinite(values)]
     is_whole = numbers == np.floor(numbers)
@@ -92,7 +93,10 @@ def _holds_ranks(raw: RawTable) -> bool:
     steps = np.diff(values, prepend=np.nan)
     steps[stretch_starts(table_of({"query": value_codes(sample["1"])}))] = np.nan
     only_falls = (steps < 0).any() and not (steps > 0).any()
-    if numbers.min() in (0, 1) and not only_falls and is_whole.all():
+    rows = sample.select(["1", "2", "3"]).filter(from_numpy(np.isfinite(values)))
+    # Two documents of a query may share a score, such as a count of clicks, but not a rank.
+    is_shared = key_codes(rows.select(["1", "3"])).max() < key_codes(rows).max()
+    if numbers.min() in (0, 1) and is_whole.all() and not only_falls and not is_shared:
         return True
     raise DataError(
         f"{raw.name} has no header, and its third column may hold ranks or scores. "

@@ -1,7 +1,7 @@
 """Opening any source as a table. A file's content decides its format, not its name."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -11,13 +11,8 @@ import pyarrow as pa
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import sources
 from ranklens_pipeline.inputs.arrays import from_numpy, strings, to_numpy
-from ranklens_pipeline.inputs.columns import as_ids
-from ranklens_pipeline.inputs.layout import (
-    HEAD_BYTES,
-    Expected,
-    as_wanted,
-    layout_of,
-)
+from ranklens_pipeline.inputs.columns import Names, as_ids, as_names
+from ranklens_pipeline.inputs.layout import HEAD_BYTES, Wanted, layout_of
 from ranklens_pipeline.inputs.parallel import parallel_map
 from ranklens_pipeline.inputs.raw import MISSHAPEN, PIECE_ROWS, MemoryTable, Piece, RawTable
 from ranklens_pipeline.inputs.sources import File, reading, shown, whole
@@ -50,9 +45,11 @@ class ParquetTable(RawTable):
         return pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True)
 
 
-def open_tables(source: Any, expected: Expected = (), *, name: str = "the table") -> list[RawTable]:
+def open_tables(
+    source: Any, expected: Iterable[Names] = (), *, name: str = "the table"
+) -> list[RawTable]:
     """Open each file of a source, or the frame that it is. `name` stands for a frame in errors."""
-    wanted = as_wanted(expected)
+    wanted = list(map(as_names, expected))
     if sources.is_paths(source):
         return [_open_file(path, wanted) for path in sources.expand(source)]
 
@@ -62,7 +59,7 @@ def open_tables(source: Any, expected: Expected = (), *, name: str = "the table"
         return [object_table(source, name, wanted)]
 
 
-def read_table(source: Any, *, expected: Expected = ()) -> pa.Table:
+def read_table(source: Any, *, expected: Iterable[Names] = ()) -> pa.Table:
     """Return any table files or frame as one table. Text formats give text columns.
 
     `expected` names columns that the header holds, which tells it from a title above it.
@@ -98,7 +95,7 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table.filter(from_numpy(~is_empty)) if is_empty.any() else table
 
 
-def _open_file(path: str, wanted: Sequence[Sequence[str]]) -> RawTable:
+def _open_file(path: str, wanted: Wanted) -> RawTable:
     name = shown(path)
     with reading(path):
         file = File(path)
@@ -136,7 +133,7 @@ def _validated(batch: pa.RecordBatch) -> pa.Table:
 class Sheet(MemoryTable):
     """One sheet of a workbook, whose cells all come as text."""
 
-    def __init__(self, data: bytes, name: str, wanted: Sequence[Sequence[str]]) -> None:
+    def __init__(self, data: bytes, name: str, wanted: Wanted) -> None:
         from ranklens_pipeline.inputs.workbooks import read_sheet
 
         table, title, first_row = read_sheet(data, name, wanted)

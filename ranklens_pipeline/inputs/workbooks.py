@@ -4,14 +4,20 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError, import_optional
 from ranklens_pipeline.inputs.arrays import strings
 from ranklens_pipeline.inputs.columns import cell_text
-from ranklens_pipeline.inputs.layout import SAMPLE_LINES, count_named, first_full_row, header_names
+from ranklens_pipeline.inputs.layout import (
+    SAMPLE_LINES,
+    Wanted,
+    count_named,
+    first_full_row,
+    header_names,
+)
 from ranklens_pipeline.inputs.sources import MAX_WHOLE_BYTES
 
 MAX_CELLS = 20_000_000
@@ -20,9 +26,7 @@ MAX_CELLS = 20_000_000
 Rows = list[list[str]]
 
 
-def read_sheet(
-    data: bytes, name: str, wanted: Sequence[Sequence[str]]
-) -> tuple[pa.Table, str, int]:
+def read_sheet(data: bytes, name: str, wanted: Wanted) -> tuple[pa.Table, str, int]:
     """Return the cells, title and first row of the sheet with the wanted columns, or the first."""
     sheets = {title: rows for title, rows in _sheets(data, name).items() if rows}
     if not sheets:
@@ -50,18 +54,22 @@ def _sheets(data: bytes, name: str) -> dict[str, Rows]:
     try:
         _require_modest(data, name)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        cells = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            )
+        return {
+            title: _rows(book.get_sheet_by_name(title, load_merged_cells=True))
             for title in book.sheet_names
         }
     except (calamine.CalamineError, *damage) as error:
-        raise DataError(f"{name} cannot be read as a workbook: {error}. Save it again.") from None
-    return {
-        title: [[cell_text(cell) or "" for cell in row] for row in rows]
-        for title, rows in cells.items()
-    }
+        raise DataError(f"{name} cannot be read as a workbook: {error}. Save it as xlsx.") from None
+
+
+def _rows(sheet: Any) -> Rows:
+    """A cell that is merged downwards holds for each of its rows."""
+    cells = sheet.to_python(skip_empty_area=False)
+    rows = [[cell_text(cell) or "" for cell in row] for row in cells]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
 
 
 def _require_modest(data: bytes, name: str) -> None:

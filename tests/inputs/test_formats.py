@@ -2,12 +2,14 @@
 
 import uuid
 
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 
 from ranklens_pipeline import inputs
+from ranklens_pipeline.errors import DataError
 from tests.inputs.samples import (
     GRADES,
     RUN,
@@ -17,6 +19,7 @@ from tests.inputs.samples import (
     formats,
     rows_of,
     workbook,
+    written,
 )
 
 RUN_FILES, QRELS_FILES = formats(RUN, "score"), formats(GRADES, "relevance")
@@ -67,6 +70,7 @@ IN_MEMORY = {
     "polars": pl.from_arrow,
     "polars categories": lambda table: pl.from_arrow(table).cast({"doc_id": pl.Categorical}),
     "columns": pa.Table.to_pydict,
+    "columns by index": lambda table: table.to_pandas().to_dict(),
     "records": pa.Table.to_pylist,
     "nested": lambda _: as_nested(RUN),
 }
@@ -140,6 +144,23 @@ def test_whole_numbers_in_a_workbook_are_ids(save):
     assert rows_of(inputs.qrels(path)) == [("7", "1234567890123", 2)]
 
 
+def test_a_merged_cell_of_a_workbook_holds_for_each_of_its_rows(save):
+    book = openpyxl.Workbook()
+    for row in [["Title"], ["query_id", "device"], [1, "phone"], [2], [3]]:
+        book.active.append(row)
+    for cells in ("A1:B1", "B3:B4", "D3:D9"):
+        book.active.merge_cells(cells)
+    queries = inputs.queries(save(written(lambda book, sink: book.save(sink), book)))
+    assert rows_of(queries) == [("1", "phone"), ("2", "phone"), ("3", "(none)")]
+
+
+def test_columns_without_a_header_go_by_number(save):
+    run = inputs.run(save("1 u a 1 5 x\n1 v a 2 6 x\n"), rank=4, list_id=2)
+    assert rows_of(run) == [("1", "a", -2, "v"), ("1", "a", -1, "u")]
+    with pytest.raises(DataError, match="no column '7'"):
+        inputs.run(save("1 Q0 a 1 5 x\n"), rank=7)
+
+
 def test_batches_merge_by_mean_grade():
     merged = inputs.qrels(
         [{"q": {"a": 1, "b": 0}}, {"q": {"a": 2}}, {"r": {"a": 1}, "q": {"a": 6}}]
@@ -154,8 +175,6 @@ def test_any_table_reads_as_text_without_its_title_and_empty_rows(save):
         "price": ["1,5", "2"],
         "note": ["", "x"],
     }
-    layout = inputs.sniff(str(path))
-    assert (layout.separator, layout.skip_lines) == (";", 2)
 
 
 @pytest.mark.parametrize(
