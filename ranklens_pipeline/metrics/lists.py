@@ -44,15 +44,6 @@ class RankedLists:
     _from_judged: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _cuts: dict[int, "RankedLists"] = field(default_factory=dict, init=False, repr=False)
 
-    @classmethod
-    def from_matrix(
-        cls, grades: Floats, lengths: Indices, judged: Floats, judged_offsets: Indices
-    ) -> "RankedLists":
-        """Build from a (lists, ranks) matrix, of whose rows the first `lengths` cells count."""
-        lengths = np.minimum(lengths, grades.shape[1])
-        flat = grades[np.arange(grades.shape[1]) < lengths[:, None]]
-        return cls(flat, offsets_of(lengths), judged, judged_offsets)
-
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

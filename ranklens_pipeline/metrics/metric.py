@@ -75,7 +75,7 @@ class Metric:
             values = np.asarray(self.definition.function(own, **self._keywords), np.float64)
         except RanklensError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise UsageError(f"The metric {self} raised {type(error).__name__}: {error}") from error
         if values.shape != (len(lists),):
             raise UsageError(

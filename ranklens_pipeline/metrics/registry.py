@@ -155,7 +155,8 @@ def _entry_points() -> Any:
 def _imported(name: str, load: Callable[[], Any]) -> Any:
     try:
         return load()
-    except Exception as error:
+    # A script that exits on import must not end the gate with the exit code of `ship`.
+    except (Exception, SystemExit) as error:
         raise UsageError(
             f"The metric {name} cannot be loaded: {type(error).__name__}: {error}."
         ) from error

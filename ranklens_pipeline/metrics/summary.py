@@ -29,7 +29,7 @@ def summarise(
 ) -> pa.Table:
     """Return a row for each metric and segment: metric, [segment], value, n_queries."""
     parts = []
-    for cut in ((), *cuts):
+    for cut in dict.fromkeys(tuple(sorted(set(cut))) for cut in ((), *cuts)):
         rows = segmented(evaluation, cut, queries)
         rows = rows.filter(rows["answered"]) if answered_only else rows
         parts.append(_cut_means(rows, cut, evaluation.metrics, _weights(rows, queries)))

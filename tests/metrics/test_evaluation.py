@@ -58,6 +58,11 @@ def test_segments_of_the_run_cross_with_those_of_the_queries():
     assert "queries table lacks" in result.notes[-1]
 
 
+def test_a_cut_counts_once_however_it_is_written():
+    once = rl.evaluate(SESSIONS, QRELS, "mrr", by="device")
+    assert rl.evaluate(SESSIONS, QRELS, "mrr", by=["device", ["device"] * 2]).rows == once.rows
+
+
 def test_a_queries_table_with_other_ids_is_refused():
     with pytest.raises(rl.DataError, match=r"none of the judged queries.*'17'"):
         rl.evaluate(SESSIONS, QRELS, "mrr", queries={"query_id": [17], "locale": ["de"]})
@@ -141,12 +146,11 @@ def test_err_equals_its_definition(rows):
     assert parse_metric("err")(lists_of(rows)) == pytest.approx(list(map(by_definition, rows)))
 
 
-def test_lists_convert_to_and_from_a_matrix():
+def test_lists_convert_to_a_matrix_and_to_pairs():
     lists = lists_of([[1, np.nan, 2], [], [3]])
     matrix = lists.matrix(2)
     np.testing.assert_equal(matrix, [[1, np.nan], [np.nan, np.nan], [3, np.nan]])
-    back = RankedLists.from_matrix(matrix, lists.lengths, lists.judged, lists.judged_offsets)
-    np.testing.assert_equal(list(back), [([1, np.nan], [1, 2]), ([], []), ([3], [3])])
+    np.testing.assert_equal(list(lists.cut(2)), [([1, np.nan], [1, 2]), ([], []), ([3], [3])])
 
 
 def test_reranked_lists_keep_their_ideal():

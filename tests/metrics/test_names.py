@@ -160,6 +160,12 @@ def test_a_function_is_named_by_its_module(tmp_path, monkeypatch):
     assert rl.evaluate(RUN, QRELS, str(metric)).rows[0]["value"] == 3 / 4 / 2
 
 
+def test_a_module_that_exits_on_import_is_an_error(tmp_path):
+    (tmp_path / "a_script.py").write_text("raise SystemExit(0)")
+    with pytest.raises(rl.UsageError, match="cannot be loaded: SystemExit"):
+        parse_metric("a_script:fill", folder=tmp_path)
+
+
 def test_an_installed_package_declares_a_metric(tmp_path, monkeypatch):
     (tmp_path / "shop_metrics.py").write_text(MODULE)
     (info := tmp_path / "shop_metrics-1.dist-info").mkdir()
@@ -177,6 +183,7 @@ def test_an_installed_package_declares_a_metric(tmp_path, monkeypatch):
         (lambda lists: [2], "from 0 to 1"),
         (lambda lists: 0.5, "one number for each list"),
         (lambda lists: 1 / 0, "raised ZeroDivisionError"),
+        (lambda lists: sys.exit(0), "raised SystemExit"),
         (lambda grades, judged: 0, "needs a value for 'judged'"),
     ],
 )
