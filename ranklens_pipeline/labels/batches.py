@@ -50,13 +50,14 @@ def merge_qrels(*batches: Any) -> inputs.Qrels:
     """Merge label batches, by the mean grade of each pair."""
     if not batches:
         raise UsageError("Give at least one label batch to merge.")
-    return inputs.mean_grades(*map(inputs.qrels, batches))
+    return inputs.mean_grades(*_read(batches))
 
 
 def review_batches(batches: Sequence[Any]) -> BatchReview:
     """Compare batches. One on another scale fails a blocking check; a lenient one, a warning."""
-    graded = [inputs.qrels(batch) for batch in batches]
-    rows, checks = [], []
+    given = _read(batches)
+    graded = [batch for batch in given if batch.table.num_rows]
+    rows, checks = [], [_unfilled(batch) for batch in given if not batch.table.num_rows]
     for a, b in itertools.combinations(graded, 2):
         grades = common_grades(a, b)
         if len(grades[0]):
@@ -70,6 +71,21 @@ def review_batches(batches: Sequence[Any]) -> BatchReview:
         batches=pa.Table.from_pylist([_summary(batch) for batch in graded], _BATCHES),
         checks=tuple(checks),
         counts={"batches": len(graded)},
+    )
+
+
+def _read(batches: Sequence[Any]) -> list[inputs.Qrels]:
+    return [inputs.qrels(batch, may_be_blank=len(batches) > 1) for batch in batches]
+
+
+def _unfilled(batch: inputs.Qrels) -> Check:
+    return Check(
+        name=f"grades in {batch.name}",
+        observed=0,
+        low=1,
+        message=f"Every grade in {batch.name} is blank, so it adds no label.",
+        remedy="Fill it in, or check the export that wrote it.",
+        blocking=False,
     )
 
 

@@ -184,6 +184,7 @@ def test_the_filled_in_judging_queue_settles_the_verdict(gate, tmp_path):
         writer = csv.DictWriter(file, rows[0].keys())
         writer.writeheader()
         writer.writerows({**row, "relevance": 3} for row in rows)
+    (tmp_path / "labels" / "unfilled.csv").write_bytes(queue.read_bytes())
     assert verdicts(gate(config)) == {"next": "ship"}
 
 

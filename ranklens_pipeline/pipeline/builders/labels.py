@@ -16,7 +16,8 @@ def documents(task: Task) -> Result:
 
 
 def label_batches(task: Task) -> Stacked:
-    batches = [(stem(path), _read(task, [path])) for path in task.files]
+    is_one_of_several = len(task.files) > 1
+    batches = [(stem(path), _read(task, [path], is_one_of_several)) for path in task.files]
     return Stacked(
         **Stacked.fields("batch", [(name, batch.table) for name, batch in batches]),
         counts={name: batch.counts for name, batch in batches},
@@ -37,8 +38,9 @@ def gold_labels(task: Task) -> StoredLabels:
     return StoredLabels(table=gold.table, counts=gold.counts)
 
 
-def _read(task: Task, paths: list[str]) -> inputs.Qrels:
-    return inputs.qrels(paths, **task.config.columns.of("qrels"), strict=task.config.strict)
+def _read(task: Task, paths: list[str], may_be_blank: bool = False) -> inputs.Qrels:
+    columns, strict = task.config.columns.of("qrels"), task.config.strict
+    return inputs.qrels(paths, **columns, strict=strict, may_be_blank=may_be_blank)
 
 
 def _batches(task: Task) -> list[inputs.Qrels]:
