@@ -33,9 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="the columns that stratify the gold sample",
     )
-    parser.add_argument(
-        "--baseline-complete", action="store_true", help="a query that the baseline lacks scores 0"
-    )
     parser.add_argument("--per-query", action="store_true", help="print a row for each query")
     parser.add_argument("--report", metavar="FILE", help="also write a .html or .md report")
     parser.add_argument("--documents", metavar="FILE", help="doc_id and title, for the report")
@@ -64,6 +61,9 @@ def add_rankers(parser: argparse.ArgumentParser) -> None:
             metavar="FILE",
             help="a run, or one for each seed",
         )
+    parser.add_argument(
+        "--baseline-complete", action="store_true", help="a query that the baseline lacks scores 0"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -123,7 +123,13 @@ def _write_report(
         candidate=comparison.candidate_name,
         baseline=comparison.baseline_name,
         comparison=comparison,
-        top_of_list=top_of_list(baseline, candidate, qrels, parse_metrics(arguments.metrics)[0]),
+        top_of_list=top_of_list(
+            baseline,
+            candidate,
+            qrels,
+            parse_metrics(arguments.metrics)[0],
+            baseline_complete=arguments.baseline_complete,
+        ),
         queries=queries.table if queries else None,
         documents=inputs.documents(arguments.documents) if arguments.documents else None,
     )

@@ -30,6 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         budget=arguments.budget,
         queries=shared.load_queries(arguments),
         documents=arguments.documents,
+        baseline_complete=arguments.baseline_complete,
     )
     write_sheet(arguments, queue)
     print_result(queue, arguments.format)

@@ -48,6 +48,7 @@ def judging_queue(
     queries: Any = None,
     documents: Any = None,
     segment: Segment | str | None = None,
+    baseline_complete: bool = False,
 ) -> JudgingQueue:
     """List at most `budget` unjudged pairs from the top of either ranker's lists.
 
@@ -69,7 +70,7 @@ def judging_queue(
 
     pairs = pool.unjudged(max(map(reach_of, quality)))
     impact = (
-        _impacts(pool, pairs, quality)
+        _impacts(pool, pairs, quality, _list_signs(pool, baseline_complete))
         * _emphasis(labels, described, segment)[pool.pair_query[pairs]]
     )
     # Rounding lets equal impacts fall in the order of their ids on every machine.
@@ -82,12 +83,12 @@ def judging_queue(
     )
 
 
-def _impacts(pool: Pool, pairs: Indices, metrics: Sequence[Metric]) -> Floats:
+def _impacts(pool: Pool, pairs: Indices, metrics: Sequence[Metric], signs: Floats) -> Floats:
     """Give each pair in turn the top grade, one pair of every query at a time."""
     order = np.lexsort([pool.pair_rank[pairs], pool.pair_query[pairs]])
     turns = np.empty(len(pairs), np.int64)
     turns[order] = ranges(0, np.bincount(pool.pair_query[pairs]))
-    present, signs = pool.scores(metrics), _list_signs(pool)
+    present = pool.scores(metrics)
     spans = np.array([high - low for low, high in (metric.bounds for metric in metrics)])
     spans = np.where(np.isfinite(spans), spans, np.abs(present).max(axis=0).clip(min=1))
     top_grade = max(pool.qrels.index.grades.max(), 1)
@@ -104,7 +105,7 @@ def _impacts(pool: Pool, pairs: Indices, metrics: Sequence[Metric]) -> Floats:
     return impacts
 
 
-def _list_signs(pool: Pool) -> Floats:
+def _list_signs(pool: Pool, baseline_complete: bool) -> Floats:
     """Return what each list's metric is multiplied by in its query's difference."""
     signs, start = [], 0
     is_compared = np.ones(pool.n_queries, np.bool_)
@@ -113,7 +114,7 @@ def _list_signs(pool: Pool) -> Floats:
             queries = pool.list_query[start : start + len(lists)]
             n_lists = np.bincount(queries, minlength=pool.n_queries)
             signs.append(sign / len(seeds) / n_lists[queries])
-            is_compared &= (n_lists > 0) | (sign > 0)
+            is_compared &= (n_lists > 0) | (sign > 0) | baseline_complete
             start += len(lists)
     return np.concatenate(signs) * is_compared[pool.list_query]
 

@@ -14,6 +14,7 @@ from ranklens_pipeline.checks import Check, enforce
 from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.inputs.rows import describe_dropped, total_skipped
 from ranklens_pipeline.metrics import (
     Evaluation,
     Metric,
@@ -36,6 +37,7 @@ _NOTES = {
     "candidate_only": "Judged queries that only the candidate answers, left out",
     "candidate_unanswered": "Queries that the candidate lacks, which score 0",
     "unanswered_by_both": "Judged queries that neither ranker answers, left out",
+    "unlabelled_queries": "The baseline's queries without labels, left out",
     "not_in_queries": "Queries that the queries table lacks, in segment (none) with no weight",
     "gold_left_out": "Gold queries that are not among the compared ones, left out",
 }
@@ -98,7 +100,13 @@ def compare(
         seed=seed,
         per_query=(old.per_query, new.per_query),
     )
-    return replace(comparison, sources=sources)
+    runs = [*rankers[0], *rankers[1]]
+    skipped = total_skipped(*(each.counts for each in (*runs, labels, gold) if each is not None))
+    notes = [*comparison.notes, *dict.fromkeys(note for run in runs for note in run.notes)]
+    if skipped:
+        notes.append(f"Rows skipped or merged: {describe_dropped(skipped)}.")
+    counts = comparison.counts | {"skipped": dict(skipped)}
+    return replace(comparison, sources=sources, counts=counts, notes=tuple(notes))
 
 
 def read_rankers(

@@ -34,6 +34,7 @@ def compared_queries(
         "candidate_only": int((by_candidate & ~by_baseline).sum()),
         "candidate_unanswered": int((by_baseline & ~by_candidate).sum()),
         "unanswered_by_both": int((~by_baseline & ~by_candidate).sum()),
+        "unlabelled_queries": baseline.counts["unlabelled_queries"],
     }
 
 

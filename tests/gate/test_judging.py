@@ -11,6 +11,7 @@ import pytest
 import ranklens_pipeline as rl
 from benchmarks.simulated_comparisons import hide_new_documents, labelled_decision, labels_to_ship
 from ranklens_pipeline.gate import Verdict, impute_unjudged, judging_queue
+from ranklens_pipeline.labels import review_batches
 from ranklens_pipeline.metrics import ranked
 
 
@@ -156,6 +157,12 @@ class TestQueue:
         )
         assert queue.counts == {"unjudged": 1, "queued": 0}
 
+    def test_it_lists_the_queries_that_are_compared(self):
+        labels = {query: {"a": 1} for query in "pq"}
+        given = run_of({"p": "a"}), run_of({"p": "a", "q": "xa"}), labels, ["mrr"]
+        assert judging_queue(*given).counts["queued"] == 0
+        assert judging_queue(*given, baseline_complete=True).counts["queued"] == 1
+
     def test_the_segment_in_question_comes_first(self):
         labels = {query: {"a": 1} for query in "pqr"}
         old, new = (run_of(dict.fromkeys(labels, docs)) for docs in ("a", "x"))
@@ -226,6 +233,18 @@ class TestQueue:
         queue.to_csv(tmp_path / "queue.csv")
         with pytest.raises(rl.UsageError, match="may hold labels"):
             queue.to_csv(tmp_path / "queue.csv")
+
+    def test_an_unfilled_queue_adds_nothing_to_other_labels(self, tmp_path):
+        labels, sheet = tmp_path / "first.txt", tmp_path / "queue.csv"
+        labels.write_text("q 0 a 1\n")
+        judging_queue(run_of({"q": "a"}), run_of({"q": "xy"}), labels, ["mrr"]).to_csv(sheet)
+        for merged in (rl.qrels(tmp_path), rl.merge_qrels(sheet, labels)):
+            assert merged.counts == {"labels": 1, "skipped": {"blank_grade": 2}}
+        (warning,) = review_batches([labels, sheet]).checks
+        assert (warning.passed, warning.blocking) == (False, False)
+        for alone in ([sheet], [sheet, sheet]):
+            with pytest.raises(rl.DataError, match="no usable rows"):
+                rl.merge_qrels(*alone)
 
     def test_a_half_filled_queue_is_a_batch(self, tmp_path):
         labels, old, new = {"q": {"a": 1}}, run_of({"q": "a"}), run_of({"q": "xy"})

@@ -249,6 +249,14 @@ class TestCommand:
         rows = ranklens(*words, "--per-query", "--format", "json").json["rows"]
         assert_allclose([row["delta"] for row in rows], DIFFERENCES)
 
+    def test_what_was_left_out_is_counted(self, ranklens, words, tmp_path):
+        with (tmp_path / "baseline.csv").open("a") as file:
+            file.write("q000,d9,high\nunlabelled,d1,1\n")
+        printed = ranklens(*words, "--no-strict", "--format", "json")
+        counts = printed.json["counts"]
+        assert (counts["skipped"], counts["unlabelled_queries"]) == ({"not_a_number": 1}, 1)
+        assert "Rows skipped or merged: not a number: 1." in printed.err
+
     def test_report(self, ranklens, words, tmp_path):
         assert ranklens(*words, "--report", tmp_path / "report.md").code == 0
         assert "mobile" in (tmp_path / "report.md").read_text()

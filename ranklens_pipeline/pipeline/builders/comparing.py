@@ -86,7 +86,9 @@ def explanations(task: Task) -> Explanations:
         )
     return Explanations(
         **_fields(diagnosis),
-        top_of_list=top_of_list(baseline, candidate, qrels, metric),
+        top_of_list=top_of_list(
+            baseline, candidate, qrels, metric, baseline_complete=task.config.gate.baseline_complete
+        ),
         importance=importance,
     )
 
@@ -100,6 +102,7 @@ def judging_queue(task: Task) -> Result:
         task.pipeline.metrics,
         budget=task.config.gate.judging_budget,
         segment=_weakest(task)[1],
+        baseline_complete=task.config.gate.baseline_complete,
         queries=queries_of(task),
         documents=table_of(task, "documents"),
     )
