@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--run", **FILES, help="the ranker to estimate; several files are its seeds")
     add("--baseline", **FILES, help="a ranker, or with --policy a policy, to compare with")
     add("--policy", metavar="FILE", help="`uniform` or a table, for a log with probabilities")
-    add("--discount", default="dcg@10", help="dcg@K or top@K (default: dcg@10)")
+    add("--discount", help="dcg@K or top@K (default: dcg@10)")
     add("--clip", type=float, metavar="X", help="the most that discount / propensity may be")
     add("--estimators", nargs="+", default=(), metavar="NAME", help="default: all")
     add("--features", metavar="FILE", help="for the reward model of dr, and for regression_em")
@@ -71,15 +71,17 @@ def run(arguments: argparse.Namespace) -> int:
 def _refuse_idle_flags(arguments: argparse.Namespace) -> None:
     """A flag that has no effect would leave its user believing in one."""
     curve = ("eta", "propensities", "method", "curve_by", "depth")
+    of_a_run = ("run", "discount", "estimators")
     idle_with = {
-        "--policy": (arguments.policy, ("run", "estimators", "features", "queries", *curve)),
+        "--policy": (arguments.policy, (*of_a_run, "features", "queries", *curve)),
         "--click-model cascade": (arguments.click_model == "cascade", ("policy", *curve)),
         "a given curve": (arguments.eta is not None or arguments.propensities, ("curve_by",)),
         "--run": (arguments.run, ("probability_column",)),
         f"--show {arguments.show}": (
             arguments.show in OF_THE_LOG,
-            ("run", "baseline", "policy", "clip", "probability_column"),
+            (*of_a_run, "baseline", "policy", "clip", "probability_column"),
         ),
+        "the comparison of click models": (arguments.show == "click-models", curve),
     }
     for cause, (applies, names) in idle_with.items():
         for name in names if applies else ():
@@ -101,13 +103,14 @@ def _from_positions(arguments: argparse.Namespace) -> Estimates:
         candidate,
         given or _estimated_propensity(arguments, statistics),
         baseline=baseline,
-        discount=arguments.discount,
+        discount="dcg@10" if arguments.discount is None else arguments.discount,
         clip=arguments.clip,
         estimators=arguments.estimators,
         by=cuts,
         queries=queries,
         features=_features(arguments),
         allow_degenerate=True,
+        sensitivity=arguments.show == "sensitivity",
         seed=arguments.seed,
     )
 

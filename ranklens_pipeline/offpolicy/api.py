@@ -39,6 +39,7 @@ def estimate(
     features: Any = None,
     limits: Limits | None = None,
     allow_degenerate: bool = False,
+    sensitivity: bool = True,
     seed: int = 0,
     **columns: str,
 ) -> Estimates:
@@ -52,6 +53,7 @@ def estimate(
         by: segment columns of the log or of `queries`. An inner list crosses columns.
         features: a feature table for the reward model of `dr`.
         allow_degenerate: return the numbers even if the weights fail their checks.
+        sensitivity: also work under other curves and clips, for `.sensitivity` and `.evidence`.
         columns: the log's names for `impression`, `query`, `doc`, `position` and `reward`.
 
     Raises:
@@ -69,6 +71,7 @@ def estimate(
         queries=sources.queries(queries),
         features=sources.features(features),
         seed=seed,
+        sensitivity=sensitivity,
     )
     estimates = _estimates(statistics, seeds, propensity, worth, by, options)
     if not allow_degenerate:
@@ -141,9 +144,11 @@ def _estimates(
     ]
     overall, runs = estimations[0], list(chain(*seeds.values()))
     table = pa.concat_tables(estimation.rows() for estimation in estimations)
-    evidence = None
-    if BASELINE in rankings:
-        evidence = RewardEvidence(pa.concat_tables(own.evidence() for own in estimations))
+    varied: dict[str, Any] = {}
+    if options.sensitivity:
+        varied["sensitivity"] = overall.sensitivity()
+    if options.sensitivity and BASELINE in rankings:
+        varied["evidence"] = RewardEvidence(pa.concat_tables(own.evidence() for own in estimations))
     counts = _counts(overall) | {
         "discount": str(discount),
         "clipped": table["n_clipped"][0].as_py(),
@@ -156,8 +161,7 @@ def _estimates(
         checks=overall.checks(),
         propensity=propensity,
         weights=overall.histogram(),
-        sensitivity=overall.sensitivity(),
-        evidence=evidence,
+        **varied,
     )
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from ranklens_pipeline.inputs.arrays import Floats, Indices
 from ranklens_pipeline.offpolicy.estimators import PolicyAware, Weights
 from ranklens_pipeline.offpolicy.evidence import EVIDENCE_SCHEMA
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import Codes, Floats, max_by, ratio
+from ranklens_pipeline.offpolicy.ids import max_by, ratio
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE, Study
 from ranklens_pipeline.offpolicy.tallies import Measured, Tally
 
@@ -55,16 +56,17 @@ def evidence_rows(study: Study, exposure: Exposure, label: str, clip: float) -> 
     return pa.concat_tables(tables)
 
 
-def _favourites(exposure: Exposure) -> Codes:
+def _favourites(exposure: Exposure) -> Indices:
     """Return the most attractive shown pair of each context that has one."""
     context, attractiveness = exposure.clicks.pair_context, exposure.attractiveness
     highest = max_by(context, attractiveness, exposure.clicks.contexts.num_rows)
     pairs = np.flatnonzero(exposure.shown & (attractiveness == highest[context]))
-    return pairs[np.unique(context[pairs], return_index=True)[1]]
+    # Logged pairs stand in the order of their contexts.
+    return pairs[np.diff(context[pairs], prepend=-1) > 0]
 
 
 def _tallies(
-    exposure: Exposure, difference: Weights, credited: Floats, favourites: Codes
+    exposure: Exposure, difference: Weights, credited: Floats, favourites: Indices
 ) -> tuple[Tally, Tally]:
     """Move the credited weight onto the favourites, and tally it with either variance."""
     credit, weight = exposure.clicks.by_context(credited), difference.applied.copy()

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.inputs.arrays import Floats, Indices
 from ranklens_pipeline.offpolicy import sources
 from ranklens_pipeline.offpolicy.clicks import Clicks
 from ranklens_pipeline.offpolicy.em import maximise
 from ranklens_pipeline.offpolicy.harvesting import Trials
-from ranklens_pipeline.offpolicy.ids import Codes, Floats, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import ratio, sum_by
 from ranklens_pipeline.results import Result
 
 HELD_OUT_SHARE = 0.25
@@ -98,7 +99,7 @@ def _split(trials: Trials, rng: np.random.Generator) -> tuple[Trials, Trials]:
     return train, Trials(trials.item, trials.slot, shown, clicked)
 
 
-def _log_chances(train: Trials, slot: Codes, *, first_is_certain: bool) -> Floats:
+def _log_chances(train: Trials, slot: Indices, *, first_is_certain: bool) -> Floats:
     """Return the log probability of a click, and of none, in each cell."""
     trials = Trials(train.item, slot, train.n_shown, train.n_clicked)
     item_clicked, slot_clicked = (

@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError, did_you_mean
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.grouping import positions_in
 from ranklens_pipeline.offpolicy.ids import (
     ABSENT,
-    Codes,
-    Floats,
-    Mask,
     encode,
+    encode_keys,
     encode_rows,
-    locate,
     locate_sorted,
     max_by,
     ratio,
@@ -36,14 +35,14 @@ FIRST_CLICKS = ("n_reached", "n_first", "first_reward_sum", "first_reward_square
 class Cells:
     """What happened to a pair at a position. A pair and position may have several rows."""
 
-    pair: Codes
-    position: Codes
+    pair: Indices
+    position: Indices
     n_shown: Floats
     n_rewarded: Floats
     reward: Floats
     reward_square: Floats
 
-    def take(self, rows: Codes) -> "Cells":
+    def take(self, rows: Indices) -> "Cells":
         return Cells(**{name: values[rows] for name, values in vars(self).items()})
 
     def where(self, keep: Mask) -> "Cells":
@@ -55,7 +54,7 @@ class Segments:
     """A division of the contexts. One that belongs nowhere has the code `len(keys)`."""
 
     keys: list[str]
-    of_context: Codes
+    of_context: Indices
 
     def sum(self, values: Floats | Mask) -> Floats:
         return sum_by(self.of_context, values, len(self.keys) + 1)[:-1]
@@ -87,8 +86,8 @@ class Clicks:
     total_square: Floats
     """Each context's sum of squared rewards per impression."""
     docs: pa.Array
-    pair_context: Codes
-    pair_doc: Codes
+    pair_context: Indices
+    pair_doc: Indices
     cells: Cells
     first_cells: Cells | None
     """The same rows, counting only what happened down to each impression's first reward."""
@@ -104,8 +103,8 @@ class Clicks:
         context, contexts = encode_rows(both)
         traffic_context, cell_context = np.split(context, [traffic.num_rows])
         doc, docs = encode(table["doc_id"])
-        pair, pair_keys = encode(pa.array(cell_context * len(docs) + doc))
-        pair_context, pair_doc = np.divmod(pair_keys.to_numpy(), max(len(docs), 1))
+        pair, pair_keys = encode_keys(cell_context * len(docs) + doc)
+        pair_context, pair_doc = np.divmod(pair_keys, max(len(docs), 1))
         position = np.asarray(table["position"], np.int64)
 
         def cells(names: Sequence[str]) -> Cells:
@@ -130,26 +129,26 @@ class Clicks:
         return len(self.pair_context)
 
     @cached_property
-    def query(self) -> Codes:
+    def query(self) -> Indices:
         """Each context's query."""
         return encode(self.contexts["query_id"])[0]
 
-    def pair_ids(self, pairs: Codes) -> pa.Table:
+    def pair_ids(self, pairs: Indices) -> pa.Table:
         queries = self.contexts["query_id"].take(self.pair_context[pairs])
         return pa.table({"query_id": queries, "doc_id": self.docs.take(self.pair_doc[pairs])})
 
     def by_context(self, per_pair: Floats) -> Floats:
         return sum_by(self.pair_context, per_pair, self.contexts.num_rows)
 
-    def including(self, context: Codes, doc_ids: pa.ChunkedArray) -> tuple["Clicks", Codes]:
+    def including(self, context: Indices, doc_ids: pa.ChunkedArray) -> tuple["Clicks", Indices]:
         """Return these pairs' codes, and a log that has added those that it never showed."""
-        doc = locate(doc_ids, self.docs)
+        doc = positions_in(doc_ids, self.docs).copy()
         new_doc, new_docs = encode(doc_ids.filter(doc == ABSENT))
         doc[doc == ABSENT] = len(self.docs) + new_doc
         docs = pa.concat_arrays([self.docs, new_docs.cast(self.docs.type)])
         keys = context * len(docs) + doc
         pair = locate_sorted(keys, self.pair_context * len(docs) + self.pair_doc)
-        new_keys, new_pair = np.unique(keys[pair == ABSENT], return_inverse=True)
+        new_pair, new_keys = encode_keys(keys[pair == ABSENT])
         pair[pair == ABSENT] = self.n_pairs + new_pair
         pair_context = np.append(self.pair_context, new_keys // len(docs))
         pair_doc = np.append(self.pair_doc, new_keys % len(docs))
@@ -168,7 +167,7 @@ class Clicks:
         if queries is None or name not in queries.segment_columns:
             hint = did_you_mean(name, queries.segment_columns if queries else ())
             raise DataError(f"Neither the log nor the queries table has a column {name!r}.{hint}")
-        row = locate(self.contexts["query_id"], queries.table["query_id"])
+        row = positions_in(self.contexts["query_id"], queries.table["query_id"])
         return queries.table[name].take(pa.array(row, mask=row == ABSENT)).fill_null(MISSING)
 
     @cached_property
@@ -181,8 +180,8 @@ class Clicks:
         cells = self.cells.where(self.cells.reward_square > 0)
         context, size = self.pair_context[cells.pair], self.contexts.num_rows
         stride = cells.position.max(initial=0) + 1
-        slot, slots = encode(pa.array(context * stride + cells.position), ordered=False)
-        same_position = sum_by(slots.to_numpy() // stride, sum_by(slot, cells.reward) ** 2, size)
+        slot, slots = encode_keys(context * stride + cells.position)
+        same_position = sum_by(slots // stride, sum_by(slot, cells.reward) ** 2, size)
         together = self.total_square - sum_by(context, cells.reward_square, size)
         apart = sum_by(context, cells.reward, size) ** 2 - same_position - together
         expected = ratio(apart, self.n_impressions - 1, otherwise=0.0).sum()

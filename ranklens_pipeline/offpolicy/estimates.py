@@ -1,6 +1,6 @@
 """A ranker's reward and its difference from a baseline, with what to know before trusting them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,23 +10,27 @@ import pyarrow as pa
 
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.offpolicy import Limits
+from ranklens_pipeline.inputs.arrays import Floats, Mask
 from ranklens_pipeline.offpolicy.bounds import evidence_rows
 from ranklens_pipeline.offpolicy.click_models import cascade_fits_better
 from ranklens_pipeline.offpolicy.clicks import Segments
 from ranklens_pipeline.offpolicy.estimators import MODEL_FREE, DoublyRobust, Estimator, Weights
 from ranklens_pipeline.offpolicy.evidence import RewardEvidence
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import Floats, Mask, sum_by
+from ranklens_pipeline.offpolicy.ids import sum_by
 from ranklens_pipeline.offpolicy.propensity import Propensity
 from ranklens_pipeline.offpolicy.reward_model import RewardModel
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE, Study
-from ranklens_pipeline.offpolicy.tallies import Measured
 from ranklens_pipeline.offpolicy.weights import HISTOGRAM_SCHEMA, RowWeights, weight_checks
 from ranklens_pipeline.results import Result
 
 if TYPE_CHECKING:
     from ranklens_pipeline.inputs import Queries
     from ranklens_pipeline.inputs.features import Features
+
+NO_EVIDENCE = RewardEvidence(
+    refusal="A verdict needs `estimate` with a baseline, and with `sensitivity` left on."
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -38,8 +42,8 @@ class Estimates(Result):
     """The candidate's unclipped weights in bins: estimator, low, high, n_rows, weight_share."""
     sensitivity: pa.Table = field(default_factory=lambda: pa.table({}))
     """Overall rows under other clips and curves: varied, setting, estimator, value, delta, ess."""
-    evidence: RewardEvidence | None = None
-    """What `decide(rewards=...)` takes. It needs a baseline."""
+    evidence: RewardEvidence = NO_EVIDENCE
+    """What `decide(rewards=...)` takes. It is never None, which would drop the reward guard."""
 
     shown = (
         *("estimator", "segment", "value", "ci_low", "ci_high"),
@@ -55,6 +59,7 @@ class Options:
     queries: "Queries | None"
     features: "Features | None"
     seed: int
+    sensitivity: bool = True
 
 
 @dataclass(frozen=True)
@@ -80,12 +85,14 @@ class Estimation:
 
     def evidence(self) -> pa.Table:
         """Return the gate's rows under every assumption that the log leaves open."""
-        open_to = self._at_ends or {self.propensity.source: self.exposure}
-        if self._at_ends and cascade_fits_better(self.propensity.click_models):
-            open_to = {**open_to, "the cascade model": self._under(Propensity.cascade())}
+        open_to, clip = self.propensity.at_ends(), self.options.clip
+        if not open_to:
+            return evidence_rows(self.study, self.exposure, self.propensity.source, clip)
+        if cascade_fits_better(self.propensity.click_models):
+            open_to["the cascade model"] = Propensity.cascade()
         return pa.concat_tables(
-            evidence_rows(self.study, exposure, name, self.options.clip)
-            for name, exposure in open_to.items()
+            evidence_rows(self.study, self._under(assumed), name, clip)
+            for name, assumed in open_to.items()
         )
 
     def checks(self) -> tuple[Check, ...]:
@@ -104,14 +111,9 @@ class Estimation:
 
     def sensitivity(self) -> pa.Table:
         """Return the overall rows with tighter clips, and at each end of the curve's range."""
-        heaviest = max(weights.weight.max(initial=0) for weights in self._overall_weights.values())
-        variants = [
-            *(("clip", name, self.exposure, clip) for name, clip in clips_to_try(heaviest).items()),
-            *(("propensity", name, end, self.options.clip) for name, end in self._at_ends.items()),
-        ]
         estimable = self._estimable(self._support(self._overall))
         rows = []
-        for varied, setting, seen, clip in variants:
+        for varied, setting, seen, clip in self._variants():
             for name in self.options.estimators:
                 estimator = self._estimator(name, seen, self._overall, clip)
                 weights = self._weigh(estimator)
@@ -128,9 +130,13 @@ class Estimation:
     def _under(self, propensity: Propensity) -> Exposure:
         return Exposure.of(self.study.clicks, propensity, self.options.queries)
 
-    @cached_property
-    def _at_ends(self) -> dict[str, Exposure]:
-        return {name: self._under(end) for name, end in self.propensity.at_ends().items()}
+    def _variants(self) -> Iterator[tuple[str, str, Exposure, float]]:
+        """Yield them one by one, since an exposure is about as large as the log's aggregates."""
+        heaviest = max(weights.weight.max(initial=0) for weights in self._overall_weights.values())
+        for name, clip in clips_to_try(heaviest).items():
+            yield "clip", name, self.exposure, clip
+        for name, end in self.propensity.at_ends().items():
+            yield "propensity", name, self._under(end), self.options.clip
 
     @property
     def _overall(self) -> Segments:
@@ -164,9 +170,7 @@ class Estimation:
         }
 
     def _estimable(self, support: Mapping[str, Floats]) -> dict[str, Mask]:
-        # Summing shares may leave a support of exactly the limit a rounding error below it.
-        least = self.options.limits.min_support - 1e-12
-        return {role: share >= least for role, share in support.items()}
+        return {role: is_supported(share, self.options.limits) for role, share in support.items()}
 
     def _rows(self, name: str, segments: Segments, support: Mapping[str, Floats]) -> pa.Table:
         exposure, clip, size = self.exposure, self.options.clip, len(segments.keys)
@@ -176,13 +180,13 @@ class Estimation:
         rows = exposure.row_weights(weights[CANDIDATE].of_rewarded)
         segment = segments.of_context[exposure.rewarded_context]
         ess = rows.clipped(clip).ess_by(segment, size)
-        value = _where(estimator.measure(weights[CANDIDATE]), estimable[CANDIDATE], ess > 0)
+        value = estimator.measure(weights[CANDIDATE]).where(estimable[CANDIDATE], ess > 0)
         columns: dict[str, Any] = {"estimator": [name] * size, "segment": segments.keys}
         columns |= self.study.sizes(segments)
         columns |= value.columns("value", "")
         if BASELINE in weights:
             difference = estimator.measure(weights[CANDIDATE] - weights[BASELINE])
-            delta = _where(difference, estimable[CANDIDATE] & estimable[BASELINE], ess > 0)
+            delta = difference.where(estimable[CANDIDATE] & estimable[BASELINE], ess > 0)
             baseline = estimator.value(weights[BASELINE])
             columns["baseline"] = np.where(estimable[BASELINE], baseline, np.nan)
             columns |= delta.columns("delta", "delta_")
@@ -193,12 +197,9 @@ class Estimation:
         )
 
 
-def _where(measured: Measured, estimable: Mask, has_spread: Mask) -> Measured:
-    """Without a single weighted reward, an interval of no width would claim certainty."""
-    return Measured(
-        np.where(estimable, measured.value, np.nan),
-        np.where(has_spread, measured.std_error, np.nan),
-    )
+def is_supported(support: Floats, limits: Limits) -> Mask:
+    # Summing shares may leave a support of exactly the limit a rounding error below it.
+    return support >= limits.min_support - 1e-12
 
 
 def clips_to_try(heaviest: float) -> dict[str, float]:

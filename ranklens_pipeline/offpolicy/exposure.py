@@ -10,8 +10,10 @@ import pyarrow as pa
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.grouping import positions_in
 from ranklens_pipeline.offpolicy.clicks import Cells, Clicks
-from ranklens_pipeline.offpolicy.ids import Codes, Floats, Mask, locate, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import ratio, sum_by
 from ranklens_pipeline.offpolicy.propensity import Propensity
 from ranklens_pipeline.offpolicy.weights import RowWeights, propensity_check
 
@@ -26,7 +28,7 @@ class Exposure:
     clicks: Clicks
     propensity: Propensity
     cells: Cells
-    slot: Codes
+    slot: Indices
     """Each cell's place in the flattened curves."""
     examination: Floats
     n_too_deep: int
@@ -43,7 +45,7 @@ class Exposure:
         depth, slot = curves.shape[1], cells.position - 1
         if propensity.by:
             segments = clicks.segments(propensity.by, queries)
-            curve = locate(pa.array(segments.keys), propensity.segments)[segments.of_context]
+            curve = positions_in(pa.array(segments.keys), propensity.segments)[segments.of_context]
             slot = slot + depth * curve[clicks.pair_context[cells.pair]]
         # A segment without a curve has negative slots.
         covered = (cells.position <= depth) & (slot >= 0)
@@ -54,7 +56,7 @@ class Exposure:
         return cls(clicks, propensity, cells.where(kept), slot[kept], examination[kept], n_too_deep)
 
     @cached_property
-    def rewarded_rows(self) -> Codes:
+    def rewarded_rows(self) -> Indices:
         return np.flatnonzero(self.cells.reward_square > 0)
 
     @cached_property
@@ -63,7 +65,7 @@ class Exposure:
         return self.cells.take(self.rewarded_rows)
 
     @cached_property
-    def rewarded_context(self) -> Codes:
+    def rewarded_context(self) -> Indices:
         return self.clicks.pair_context[self.rewarded.pair]
 
     @cached_property

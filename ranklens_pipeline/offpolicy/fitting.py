@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from ranklens_pipeline.config.offpolicy import Method, OffPolicySettings
 from ranklens_pipeline.errors import DataError, UsageError
+from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.offpolicy import sources
 from ranklens_pipeline.offpolicy.click_models import compare_click_models
 from ranklens_pipeline.offpolicy.clicks import Clicks, has_first_clicks
 from ranklens_pipeline.offpolicy.em import em_curve, regression_em_curve
 from ranklens_pipeline.offpolicy.harvesting import Trials, harvest
-from ranklens_pipeline.offpolicy.ids import Floats
 from ranklens_pipeline.offpolicy.propensity import SCHEMA, Propensity, checked_depth, curve_table
 from ranklens_pipeline.offpolicy.reward_model import feature_matrix
 from ranklens_pipeline.offpolicy.tallies import Z_95
@@ -78,10 +78,15 @@ def statistics_and_propensity(
 
 
 def identified_curves(
-    log: Any, method: Method, by: Cut, depth: int | None, queries: Any, features: Any
+    statistics: "ClickStatistics",
+    method: Method,
+    by: Cut,
+    depth: int | None,
+    queries: Any,
+    features: Any,
 ) -> Propensity:
     tables = sources.queries(queries), sources.features(features)
-    propensity = _fitted(sources.statistics(log, by), method, by, depth, *tables, seed=0)
+    propensity = _fitted(statistics, method, by, depth, *tables, seed=0)
     if propensity.refusal:
         raise DataError(propensity.refusal)
     return propensity

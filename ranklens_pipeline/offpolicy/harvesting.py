@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklens_pipeline.offpolicy.ids import Codes, Floats, Mask, ratio, sum_by
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.offpolicy.ids import encode_keys, ratio, sum_by
 
 MAX_LOG_ERROR = 0.5
 """The curve ends before a position whose propensity is not known within a factor of about 2.7."""
@@ -14,8 +15,8 @@ MAX_LOG_ERROR = 0.5
 class Trials:
     """How often an item was shown in a slot, and how often it was clicked there."""
 
-    item: Codes
-    slot: Codes
+    item: Indices
+    slot: Indices
     n_shown: Floats
     n_clicked: Floats
 
@@ -25,7 +26,7 @@ class Trials:
     def merged(self) -> "Trials":
         """Return one row per item and slot, in that order."""
         n_slots = self.slot.max(initial=0) + 1
-        keys, row = np.unique(self.item * n_slots + self.slot, return_inverse=True)
+        row, keys = encode_keys(self.item * n_slots + self.slot)
         item, slot = np.divmod(keys, n_slots)
         return Trials(item, slot, sum_by(row, self.n_shown), sum_by(row, self.n_clicked))
 

@@ -5,46 +5,49 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, stable_order
+from ranklens_pipeline.inputs.grouping import key_codes, positions_in
 
 ABSENT = -1
 PAIR = ("query_id", "doc_id")
 
 
-def encode(values: pa.Array | pa.ChunkedArray, *, ordered: bool = True) -> tuple[Codes, pa.Array]:
+def encode(values: pa.Array | pa.ChunkedArray) -> tuple[Indices, pa.Array]:
     """Return each value's code and the distinct values, sorted so that row order cannot matter."""
     encoded = pc.dictionary_encode(values)
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
-    if not ordered:
-        return np.asarray(encoded.indices, np.int64), encoded.dictionary
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     code_of = np.empty(len(order), np.int64)
     code_of[order] = np.arange(len(order))
     return code_of[encoded.indices.to_numpy()], encoded.dictionary.take(order)
 
 
-def encode_rows(table: pa.Table, *, ordered: bool = True) -> tuple[Codes, pa.Table]:
+def encode_keys(keys: Indices) -> tuple[Indices, Indices]:
+    """The same for whole numbers from 0. It is several times faster than hashing or `np.unique`."""
+    order = stable_order(keys)
+    keys = keys[order]
+    is_first = np.ones(len(keys), np.bool_)
+    is_first[1:] = keys[1:] != keys[:-1]
+    code = np.empty(len(keys), np.int64)
+    code[order] = np.cumsum(is_first) - 1
+    return code, keys[is_first]
+
+
+def encode_rows(table: pa.Table) -> tuple[Indices, pa.Table]:
     """Return each row's code and the distinct rows, sorted."""
-    code, distinct = encode(table.column(0), ordered=ordered)
+    code, distinct = encode(table.column(0))
     for column in table.columns[1:]:
-        inner, values = encode(column, ordered=ordered)
-        code, distinct = encode(pa.array(code * len(values) + inner), ordered=ordered)
+        inner, values = encode(column)
+        code, distinct = encode_keys(code * len(values) + inner)
     example = np.empty(len(distinct), np.int64)
     example[code] = np.arange(len(code))
     return code, table.take(example)
 
 
-def locate(values: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> Codes:
-    """Return where each value stands in `known`, or `ABSENT`."""
-    return np.asarray(pc.index_in(values, value_set=known).fill_null(ABSENT), np.int64)
-
-
-def locate_sorted(keys: Codes, known: Codes) -> Codes:
+def locate_sorted(keys: Indices, known: Indices) -> Indices:
     """Return where each key stands in the sorted `known`, or `ABSENT`."""
     if not len(known):
         return np.full(len(keys), ABSENT)
@@ -52,12 +55,12 @@ def locate_sorted(keys: Codes, known: Codes) -> Codes:
     return np.where(known[place] == keys, place, ABSENT)
 
 
-def sum_by(codes: Codes, values: Floats | Codes | Mask, size: int = 0) -> Floats:
+def sum_by(codes: Indices, values: Floats | Indices | Mask, size: int = 0) -> Floats:
     """Return the sum of the values that have each code."""
     return np.bincount(codes, weights=values, minlength=size).astype(float, copy=False)
 
 
-def max_by(codes: Codes, values: Floats, size: int) -> Floats:
+def max_by(codes: Indices, values: Floats, size: int) -> Floats:
     """Return the largest of 0 and the values that have each code."""
     largest = np.zeros(size)
     np.maximum.at(largest, codes, values)
@@ -71,9 +74,9 @@ def ratio(above: ArrayLike, below: ArrayLike, *, otherwise: float = np.nan) -> F
     return result
 
 
-def locate_rows(wanted: pa.Table, known: pa.Table, keys: Sequence[str] = ()) -> Codes:
+def locate_rows(wanted: pa.Table, known: pa.Table, keys: Sequence[str] = ()) -> Indices:
     """Return the first row of `known` that matches each row in `keys` (or all), or `ABSENT`."""
     keys = keys or known.column_names
     both = pa.concat_tables([known.select(keys), wanted.select(keys)], promote_options="permissive")
-    known_code, wanted_code = np.split(encode_rows(both, ordered=False)[0], [known.num_rows])
-    return locate(pa.array(wanted_code), pa.array(known_code))
+    known_code, wanted_code = np.split(key_codes(both), [known.num_rows])
+    return positions_in(pa.array(wanted_code), pa.array(known_code))

@@ -11,18 +11,19 @@ from ranklens_pipeline import inputs
 from ranklens_pipeline.checks import enforce
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.offpolicy.estimates import Estimates, clips_to_try, with_nulls
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.grouping import first_rows, key_codes, value_codes
+from ranklens_pipeline.offpolicy.estimates import Estimates, clips_to_try, is_supported, with_nulls
 from ranklens_pipeline.offpolicy.ids import (
     ABSENT,
-    Codes,
-    Floats,
-    Mask,
     encode,
+    encode_keys,
     encode_rows,
     locate_rows,
     ratio,
     sum_by,
 )
+from ranklens_pipeline.offpolicy.sources import check_roles
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE
 from ranklens_pipeline.offpolicy.tallies import Measured
 from ranklens_pipeline.offpolicy.weights import RowWeights, checked_clip, weight_checks
@@ -62,16 +63,16 @@ def estimate_logged(
         columns: the log's names for `impression`, `query`, `doc`, `position`, `reward` and
             `probability`.
     """
+    check_roles(columns, USUAL_NAMES)
     cap, limits, rows = checked_clip(clip), limits or Limits(), _Table.read(log, "the log", columns)
     slots, reward, logged = rows.slots(), rows.numbers("reward"), rows.numbers("probability")
     rows.require("probability", (logged > 0) & (logged <= 1), "above 0 and at most 1")
     impression = encode(rows.ids("impression"))[0] if rows.has("impression") else None
     policies = {CANDIDATE: policy} if baseline is None else {CANDIDATE: policy, BASELINE: baseline}
-    targets = {role: _target(given, slots, role) for role, given in policies.items()}
-    weights = {role: chance / logged for role, (chance, _) in targets.items()}
-    support = {role: share for role, (_, share) in targets.items()}
+    targets = {role: _Target.of(given, slots, role) for role, given in policies.items()}
+    weights = {role: target.chance / logged for role, target in targets.items()}
     draws = np.arange(len(reward)) if impression is None else impression
-    sample = _Sample(reward, draws, weights, support, limits.min_support)
+    sample = _Sample(reward, draws, weights, targets, limits)
 
     tables = [sample.rows([OVERALL], np.zeros_like(draws), cap)]
     for cut in as_cuts(by):
@@ -81,13 +82,17 @@ def estimate_logged(
     checks = weight_checks({f"the {r}": own.clipped(cap) for r, own in described.items()}, limits)
     if not allow_degenerate:
         enforce(checks)
-    notes = ["Reward per shown document, from logged probabilities."]
-    if min(support.values()) < limits.min_support:
+    table, notes = (
+        pa.concat_tables(tables),
+        ["Reward per shown document, from logged probabilities."],
+    )
+    if n_withheld := table["value" if baseline is None else "delta"].null_count:
         notes.append(
-            f"Not estimable: the log holds {min(support.values()):.0%} of what a policy shows."
+            f"{n_withheld:,} of {table.num_rows:,} rows are not estimable: the log holds under "
+            f"{limits.min_support:.0%} of what a policy shows there."
         )
     return Estimates(
-        table=pa.concat_tables(tables),
+        table=table,
         counts={"rows": len(reward), "propensity": "logged"},
         notes=tuple(notes),
         checks=checks,
@@ -148,23 +153,44 @@ class _Table:
         return f"Column {self._column(role)!r} of {self.name}"
 
 
-def _target(policy: Any, slots: pa.Table, role: str) -> tuple[Floats, float]:
-    """Return a policy's probability for each logged row, and its support."""
-    if isinstance(policy, str) and policy == UNIFORM:
-        offered = slots.drop_columns("position")
-        doc, _ = encode_rows(offered)
-        query = encode(slots["query_id"])[0] if offered.num_columns > 1 else np.zeros_like(doc)
-        chance = 1 / np.bincount(query[np.unique(doc, return_index=True)[1]])[query]
-    else:
-        stated, probability = _stated(_Table.read(policy, f"the {role} policy", {}))
-        if stated.num_columns > slots.num_columns:
-            raise DataError(f"The {role} policy varies by query_id, which the log does not have.")
-        slots = slots.select(stated.column_names)
-        row = locate_rows(slots, stated)
-        chance = np.where(row == ABSENT, 0.0, probability[row])
-    place, _ = encode_rows(slots.drop_columns("doc_id"))
-    distinct = np.unique(encode_rows(slots)[0], return_index=True)[1]
-    return chance, float(sum_by(place[distinct], chance[distinct])[place].mean())
+@dataclass(frozen=True)
+class _Target:
+    """A policy laid over the rows of a log."""
+
+    chance: Floats
+    place: Indices
+    """The position, and the query if the policy has one, over which the chances sum to 1."""
+    slot: Indices
+    """The place and the document."""
+
+    @classmethod
+    def of(cls, policy: Any, slots: pa.Table, role: str) -> "_Target":
+        if isinstance(policy, str) and policy == UNIFORM:
+            offered = slots.drop_columns("position")
+            doc = key_codes(offered)
+            query = (
+                value_codes(slots["query_id"]) if offered.num_columns > 1 else np.zeros_like(doc)
+            )
+            chance = 1 / np.bincount(query[first_rows(doc)])[query]
+        else:
+            stated, probability = _stated(_Table.read(policy, f"the {role} policy", {}))
+            if stated.num_columns > slots.num_columns:
+                raise DataError(
+                    f"The {role} policy varies by query_id, which the log does not have."
+                )
+            slots = slots.select(stated.column_names)
+            row = locate_rows(slots, stated)
+            chance = np.where(row == ABSENT, 0.0, probability[row])
+        return cls(chance, key_codes(slots.drop_columns("doc_id")), key_codes(slots))
+
+    def support(self, segment: Indices) -> Floats:
+        """Return the share of the policy's chances on what each segment's own rows showed."""
+        stride = len(segment)
+        place, _ = encode_keys(segment * stride + self.place)
+        slot, _ = encode_keys(segment * stride + self.slot)
+        # Each distinct slot counts once, shared out over its rows.
+        covered = sum_by(place, self.chance / np.bincount(slot)[slot])
+        return ratio(sum_by(segment, covered[place]), np.bincount(segment))
 
 
 def _stated(policy: _Table) -> tuple[pa.Table, Floats]:
@@ -181,33 +207,40 @@ def _stated(policy: _Table) -> tuple[pa.Table, Floats]:
 @dataclass(frozen=True)
 class _Sample:
     reward: Floats
-    draw: Codes
+    draw: Indices
     weights: Mapping[str, Floats]
-    support: Mapping[str, float]
-    min_support: float
+    targets: Mapping[str, _Target]
+    limits: Limits
 
-    def rows(self, keys: list[str], segment: Codes, clip: float) -> pa.Table:
+    def rows(self, keys: list[str], segment: Indices, clip: float) -> pa.Table:
         """Both estimators are ratios of sums, with errors by the delta method."""
         _, first, draw = np.unique(
             self.draw * len(keys) + segment, return_index=True, return_inverse=True
         )
         n_draws = np.bincount(segment[first])
+        support = {role: target.support(segment) for role, target in self.targets.items()}
 
-        def measured(value: Floats, influence: Floats) -> Measured:
+        def measured(value: Floats, influence: Floats, *roles: str) -> Measured:
+            estimable = is_supported(np.min([support[role] for role in roles], axis=0), self.limits)
+            weight = np.max([self.weights[role] for role in roles], axis=0)
+            has_spread = sum_by(segment, weight * self.reward != 0) > 0
             squares = sum_by(segment[first], sum_by(draw, influence) ** 2)
-            return Measured(value, np.sqrt(squares * ratio(n_draws, n_draws - 1)))
+            std_error = np.sqrt(squares * ratio(n_draws, n_draws - 1))
+            return Measured(value, std_error).where(estimable, has_spread)
 
         raw = RowWeights(self.weights[CANDIDATE], np.ones(len(draw)))
         tables = []
         for name in ("ips", "snips"):
             fits = {role: self._fit(name, role, segment, clip) for role in self.weights}
             columns: dict[str, Any] = {"estimator": [name] * len(keys), "segment": keys}
-            columns |= {"n_impressions": n_draws, **measured(*fits[CANDIDATE]).columns("value", "")}
+            value = measured(*fits[CANDIDATE], CANDIDATE)
+            columns |= {"n_impressions": n_draws, **value.columns("value", "")}
             if BASELINE in fits:
-                delta = measured(*map(np.subtract, fits[CANDIDATE], fits[BASELINE]))
-                columns |= {"baseline": fits[BASELINE][0], **delta.columns("delta", "delta_")}
+                difference, influence = map(np.subtract, fits[CANDIDATE], fits[BASELINE])
+                columns["baseline"] = measured(*fits[BASELINE], BASELINE).value
+                columns |= measured(difference, influence, *fits).columns("delta", "delta_")
             columns["ess"] = raw.clipped(clip).ess_by(segment, len(keys))
-            columns["support"] = np.full(len(keys), self.support[CANDIDATE])
+            columns["support"] = support[CANDIDATE]
             columns["n_clipped"] = sum_by(segment, raw.weight > clip).astype(int)
             tables.append(with_nulls(columns))
         return pa.concat_tables(tables)
@@ -222,10 +255,10 @@ class _Sample:
             tables.append(pa.table({"varied": ["clip"] * 2, "setting": [setting] * 2, **kept}))
         return pa.concat_tables(tables)
 
-    def _fit(self, name: str, role: str, segment: Codes, clip: float) -> tuple[Floats, Floats]:
+    def _fit(self, name: str, role: str, segment: Indices, clip: float) -> tuple[Floats, Floats]:
         """Return each segment's value, and each row's part in its error."""
         weight = np.minimum(self.weights[role], clip)
         base = weight if name == "snips" else np.ones(len(weight))
-        size = sum_by(segment, base) * (self.support[role] >= self.min_support)
+        size = sum_by(segment, base)
         value = ratio(sum_by(segment, weight * self.reward), size)
         return value, ratio(weight * self.reward - value[segment] * base, size[segment])

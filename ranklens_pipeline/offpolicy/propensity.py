@@ -16,7 +16,9 @@ from ranklens_pipeline.config.offpolicy import (
     Method,
 )
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.offpolicy.ids import Floats, locate
+from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.offpolicy import sources
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.segments import OVERALL
 
@@ -99,16 +101,19 @@ class Propensity(Result):
         depth: int | None = None,
         queries: Any = None,
         features: Any = None,
+        **columns: str,
     ) -> "Propensity":
         """Estimate the curve from the documents that a log shows at more than one position.
 
         Each combination of the `by` columns, of the log or of `queries`, gets its own curve.
         `regression_em` needs `features`. A log in which too little moves raises `DataError`.
+        `columns` rename the log's, as in `estimate`.
         """
         from ranklens_pipeline.offpolicy.fitting import identified_curves
 
-        columns = (by,) if isinstance(by, str) else tuple(by)
-        return identified_curves(log, method, columns, depth, queries, features)
+        cut = (by,) if isinstance(by, str) else tuple(by)
+        statistics = sources.statistics(log, cut, cascade=False, **columns)
+        return identified_curves(statistics, method, cut, depth, queries, features)
 
     @classmethod
     def _given(cls, curve: Floats, what: str, ends: tuple[str, ...], off: float) -> "Propensity":
@@ -123,7 +128,7 @@ class Propensity(Result):
 
     def curves(self, column: str = "propensity") -> Floats:
         """Return a column as (segments, positions), with 0 where a curve has ended."""
-        segment = locate(self.table["segment"], self.segments)
+        segment = positions_in(self.table["segment"], self.segments)
         position = self.table["position"].to_numpy()
         curves = np.zeros((len(self.segments), position.max(initial=0)))
         curves[segment, position - 1] = self.table[column].to_numpy()

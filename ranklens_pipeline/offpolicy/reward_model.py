@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.inputs.arrays import Floats, Indices
 from ranklens_pipeline.offpolicy.clicks import Clicks
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ABSENT, PAIR, Codes, Floats, locate_rows, ratio
+from ranklens_pipeline.offpolicy.ids import ABSENT, PAIR, locate_rows, ratio
 
 if TYPE_CHECKING:
     from ranklens_pipeline.inputs.features import Features
@@ -56,7 +57,7 @@ class RewardModel:
         return cls(prediction, error * np.abs(prediction), examinations)
 
 
-def feature_matrix(features: "Features", clicks: Clicks, pairs: Codes) -> Floats:
+def feature_matrix(features: "Features", clicks: Clicks, pairs: Indices) -> Floats:
     """Return a row for each pair, of NaN where `features` has none."""
     wanted = clicks.pair_ids(pairs)
     row = locate_rows(wanted, features.table, PAIR)

@@ -10,18 +10,10 @@ import pyarrow as pa
 from ranklens_pipeline import inputs, metrics
 from ranklens_pipeline.config.offpolicy import ESTIMATORS, ClickModel
 from ranklens_pipeline.errors import DataError, UsageError
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.grouping import positions_in
 from ranklens_pipeline.offpolicy.discounts import Discount
-from ranklens_pipeline.offpolicy.ids import (
-    ABSENT,
-    PAIR,
-    Codes,
-    Floats,
-    Mask,
-    encode,
-    locate,
-    locate_rows,
-    ratio,
-)
+from ranklens_pipeline.offpolicy.ids import ABSENT, PAIR, encode, locate_rows, ratio
 from ranklens_pipeline.results import Result
 
 Shares = Sequence[float] | Floats
@@ -44,10 +36,10 @@ class Simulation(Result):
         top = Discount.parse(discount).of(run)
         gain = top["discount"].to_numpy() * _attractiveness(top, self.truth)
         if shown_only:
-            came_up = locate(top["query_id"], self.table["query_id"]) != ABSENT
+            came_up = positions_in(top["query_id"], self.table["query_id"]) != ABSENT
             gain[came_up & (locate_rows(top, self.table, PAIR) == ABSENT)] = 0
         share = np.append(self.traffic["share"].to_numpy(), 0.0)
-        return float(gain @ share[locate(top["query_id"], self.traffic["query_id"])])
+        return float(gain @ share[positions_in(top["query_id"], self.traffic["query_id"])])
 
 
 def simulate(
@@ -151,7 +143,7 @@ def _traffic(truth: pa.Table, weights: Mapping[str, float] | None) -> pa.Table:
     return pa.table({"query_id": [*map(str, weights)], "share": shares})
 
 
-def _lists(runs: Sequence["inputs.Run"], queries: pa.ChunkedArray) -> tuple[pa.Table, Codes]:
+def _lists(runs: Sequence["inputs.Run"], queries: pa.ChunkedArray) -> tuple[pa.Table, Indices]:
     """Return the ranked documents, and their row numbers as (ranker, query, rank)."""
     tables = [metrics.ranked(run) for run in runs]
     _require(all("list_id" not in t.column_names for t in tables), "give one list per query")
@@ -159,7 +151,7 @@ def _lists(runs: Sequence["inputs.Run"], queries: pa.ChunkedArray) -> tuple[pa.T
     lists = np.full((len(runs), len(queries), longest), ABSENT)
     parts, first_row = [], 0
     for run, table, slots in zip(runs, tables, lists, strict=True):
-        query = locate(table["query_id"], queries)
+        query = positions_in(table["query_id"], queries)
         rows = np.flatnonzero(query != ABSENT)
         slots[query[rows], table["rank"].to_numpy()[rows] - 1] = first_row + rows
         if len(lacking := np.flatnonzero(slots[:, 0] == ABSENT)):
@@ -173,7 +165,7 @@ def _lists(runs: Sequence["inputs.Run"], queries: pa.ChunkedArray) -> tuple[pa.T
     return pa.concat_tables(parts), lists
 
 
-def _reordered(lists: Codes, jitter: float, explore: float, rng: np.random.Generator) -> Codes:
+def _reordered(lists: Indices, jitter: float, explore: float, rng: np.random.Generator) -> Indices:
     noise = rng.standard_normal(lists.shape, dtype=np.float32)
     shuffled = rng.random((len(lists), 1)) < explore
     keys = np.where(shuffled, noise, np.arange(lists.shape[1], dtype=np.float32) + jitter * noise)
@@ -181,7 +173,7 @@ def _reordered(lists: Codes, jitter: float, explore: float, rng: np.random.Gener
     return np.take_along_axis(lists, np.argsort(keys, axis=1), axis=1)
 
 
-def _log(documents: pa.Table, shown: Codes, clicked: Mask) -> pa.Table:
+def _log(documents: pa.Table, shown: Indices, clicked: Mask) -> pa.Table:
     impression, slot = np.nonzero(shown != ABSENT)
     rows = documents.take(shown[impression, slot])
     return pa.table(

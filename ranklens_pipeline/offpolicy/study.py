@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ranges
+from ranklens_pipeline.inputs.grouping import positions_in
 from ranklens_pipeline.offpolicy.clicks import Clicks, Segments
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ABSENT, Codes, Floats, Mask, locate, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import ABSENT, ratio, sum_by
 from ranklens_pipeline.segments import Cut
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ class Study:
         segments = [clicks.segments(cut, queries).among(included) for cut in cuts]
         return cls(clicks, discounts, included, segments)
 
-    def sizes(self, segments: Segments) -> dict[str, Codes]:
+    def sizes(self, segments: Segments) -> dict[str, Indices]:
         """Return each segment's queries and impressions."""
         stride, size = len(self.included), len(segments.keys)
         distinct = np.unique(segments.of_context * stride + self.clicks.query)
@@ -104,16 +106,14 @@ def studies(
         yield Study.of(Clicks.of(statistics, sorted(columns)), rankings, own_cuts, queries)
 
 
-def _in_contexts(ranking: pa.Table, clicks: Clicks, role: str) -> tuple[Codes, pa.Table]:
+def _in_contexts(ranking: pa.Table, clicks: Clicks, role: str) -> tuple[Indices, pa.Table]:
     """Repeat a ranking's rows for each context of their query, and return those contexts too."""
     contexts = clicks.contexts
-    first = locate(ranking["query_id"], contexts["query_id"])
+    first = positions_in(ranking["query_id"], contexts["query_id"])
     # Contexts are sorted, so those of one query stand together.
     n_contexts = np.where(first == ABSENT, 0, np.bincount(clicks.query)[clicks.query[first]])
     row = np.repeat(np.arange(len(first)), n_contexts)
-    context = np.repeat(first + n_contexts - np.cumsum(n_contexts), n_contexts) + np.arange(
-        len(row)
-    )
+    context = ranges(first, n_contexts)
     for name in set(contexts.column_names[1:]) & set(ranking.column_names):
         same = np.asarray(pc.equal(ranking[name].take(row), contexts[name].take(context)))
         row, context = row[same], context[same]

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ranklens_pipeline.inputs.arrays import Floats, Mask
 from ranklens_pipeline.offpolicy.clicks import Segments
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import Floats, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import ratio, sum_by
 
 Z_95 = NormalDist().inv_cdf(0.975)
 
@@ -23,6 +24,12 @@ class Measured(NamedTuple):
 
     value: Floats
     std_error: Floats
+
+    def where(self, estimable: Mask, has_spread: Mask) -> "Measured":
+        """Without a single weighted reward, an interval of no width would claim certainty."""
+        return Measured(
+            np.where(estimable, self.value, np.nan), np.where(has_spread, self.std_error, np.nan)
+        )
 
     def columns(self, name: str, prefix: str) -> dict[str, Floats]:
         """Return the value under `name`, and the ends of its 95% interval."""

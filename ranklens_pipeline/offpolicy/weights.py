@@ -10,7 +10,8 @@ import pyarrow as pa
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.offpolicy.ids import Codes, Floats, ratio, sum_by
+from ranklens_pipeline.inputs.arrays import Floats, Indices
+from ranklens_pipeline.offpolicy.ids import ratio, sum_by
 
 HISTOGRAM_SCHEMA = pa.schema(
     [
@@ -51,7 +52,7 @@ class RowWeights:
         """Kish's effective sample size."""
         return float(ratio(self.total**2, np.sum(self.n_rows * self.weight**2), otherwise=0.0))
 
-    def ess_by(self, group: Codes, size: int) -> Floats:
+    def ess_by(self, group: Indices, size: int) -> Floats:
         total, square = (sum_by(group, self.n_rows * self.weight**k, size)[:size] for k in (1, 2))
         return ratio(total**2, square, otherwise=0.0)
 
@@ -100,7 +101,7 @@ def weight_checks(named: Mapping[str, RowWeights], limits: Limits) -> tuple[Chec
     )
 
 
-def propensity_check(examination: Floats, position: Codes, limits: Limits) -> Check:
+def propensity_check(examination: Floats, position: Indices, limits: Limits) -> Check:
     """Check the smallest propensity that a logged row has, as a share of the largest."""
     smallest = np.argmin(examination)
     share = float(examination[smallest] / examination.max())

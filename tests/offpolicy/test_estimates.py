@@ -227,3 +227,9 @@ def test_a_tiny_propensity_fails_only_where_the_log_reaches_it():
 def test_senseless_options(options):
     with pytest.raises(rl.UsageError):
         rl.estimate(LOG, run_of(q="a"), **{"propensity": HALVING, **options})
+
+
+def test_a_misspelt_option_is_refused():
+    statistics = click_statistics(log_of(("q", "a* b")))
+    with pytest.raises(rl.UsageError, match="no option 'basline'"):
+        rl.estimate(statistics, run_of(q="a b"), rl.Propensity.power(1), basline="old.trec")

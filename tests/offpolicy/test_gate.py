@@ -141,3 +141,15 @@ def test_a_log_with_next_to_nothing_in_it_is_inconclusive(shown, propensity):
         verdict(statistics, run_of(q="a b"), run_of(q="b a"), propensity=propensity)
         == "inconclusive"
     )
+
+
+def test_an_estimate_without_a_comparison_does_not_drop_the_reward_guard():
+    world = World(40)
+    old, new = world.ranker(5), world.ranker(0)
+    labels = world.table(relevance=3 * world.attractiveness)
+    comparison = rl.compare(old, new, labels, ["ndcg@10"])
+    statistics = click_statistics(world.log(old, 500, depth=15).table)
+    assert rl.decide(comparison).verdict == "ship"
+    for options in ({}, {"baseline": old, "sensitivity": False}):
+        estimates = rl.estimate(statistics, new, rl.Propensity.power(1), **options)
+        assert rl.decide(comparison, rewards=estimates.evidence).verdict == "inconclusive"

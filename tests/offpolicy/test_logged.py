@@ -94,3 +94,21 @@ def test_open_bandit(public_data):
         estimate_logged(women, "uniform")
     seen = estimate_logged(women, "uniform", allow_degenerate=True)
     assert row(seen, "ips")["ess"] == pytest.approx(2.08, abs=0.005)
+
+
+def test_each_segment_has_its_own_support():
+    result = estimated({"device": [*"xyyy"]}, by="device")
+    only_a, all_three = (row(result, "ips", device=device) for device in "xy")
+    assert (only_a["value"], only_a["support"]) == (None, pytest.approx(0.2))
+    assert (all_three["value"], all_three["support"]) == pytest.approx((5.5 / 3, 1))
+    assert "2 of 6 rows are not estimable" in result.notes[1]
+
+
+def test_a_log_without_rewards_claims_no_certainty():
+    ips = row(estimated({"reward": [0] * 4}, baseline="uniform"), "ips")
+    assert (ips["value"], ips["ci_high"], ips["delta_ci_high"]) == (0, None, None)
+
+
+def test_a_misspelt_option_is_refused():
+    with pytest.raises(rl.UsageError, match="no option 'basline'"):
+        estimated(basline="uniform")
