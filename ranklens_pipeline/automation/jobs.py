@@ -26,9 +26,7 @@ Downstream = dg.AssetsDefinition | dg.AssetKey | str
 def gate_definitions(gate: Gate, downstream: Iterable[Downstream] = ()) -> dg.Definitions:
     """Return the assets, checks, resources and jobs that the configuration has inputs for."""
 
-    def job(
-        name: str, tables: Iterable[str], description: str, *theirs: Downstream
-    ) -> Any:
+    def job(name: str, tables: Iterable[str], description: str, *theirs: Downstream) -> Any:
         return dg.define_asset_job(
             gate.name(name),
             selection=dg.AssetSelection.assets(*map(gate.key, tables), *theirs),

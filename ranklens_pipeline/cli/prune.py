@@ -4,9 +4,9 @@ import argparse
 
 from ranklens_pipeline.cli.output import add_format, print_rows
 from ranklens_pipeline.cli.project import add_config
-from ranklens_pipeline.config.project import load_config
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.storage.store import Store
+from ranklens_pipeline.pipeline import Pipeline
+from ranklens_pipeline.pipeline.views import retire_removed_candidates
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=7,
         metavar="DAYS",
-        help="keep superseded tables that are younger (default: %(default)s)",
+        help="keep tables that are younger (default: %(default)s)",
     )
     add_format(parser)
 
@@ -24,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.older_than >= 0:
         raise UsageError("--older-than takes a number of days, 0 or more.")
-    store = Store(load_config(arguments.config).store)
-    with store.lock("launch"):
+    with Pipeline(arguments.config) as pipeline, pipeline.store.lock("launch"):
+        store = pipeline.store
+        retire_removed_candidates(pipeline)
         deleted = store.prune(older_than_days=arguments.older_than)
     rows = [
         {"folder": str(path.relative_to(store.folder)), "bytes": size} for path, size in deleted

@@ -6,18 +6,35 @@ from pathlib import Path
 
 from ranklens_pipeline.files import write_text
 from ranklens_pipeline.pipeline.core import Pipeline
-from ranklens_pipeline.pipeline.steps import RELEASE_DECISION
+from ranklens_pipeline.pipeline.step import Scope
+from ranklens_pipeline.pipeline.steps import RELEASE_DECISION, STEPS
 from ranklens_pipeline.storage.catalog import CATALOG_FILE, write_catalog
 from ranklens_pipeline.storage.decisions import read_decisions
 from ranklens_pipeline.storage.fingerprints import fingerprint
+from ranklens_pipeline.storage.store import Store
 
 
 def refresh_views(pipeline: Pipeline) -> Path | None:
     """Bring both up to date, and return the overview if there are several candidates."""
     with pipeline.store.lock("views"), pipeline.afresh() as present:
-        listing = [str(dataclasses.astuple(address)) for address in present.store.current()]
-        _rewrite(present.store.folder / CATALOG_FILE, listing, lambda: write_catalog(present.store))
+        _refresh_catalog(present.store)
         return _refresh_overview(present)
+
+
+def retire_removed_candidates(pipeline: Pipeline) -> None:
+    """Take the tables of candidates that are gone out of the catalog, for `prune` to delete."""
+    store = pipeline.store
+    tables = {step.name for step in STEPS if step.scope is Scope.CANDIDATE}
+    with store.lock("views"):
+        for address in store.current():
+            if address.table in tables and address.partition not in pipeline.files.candidates:
+                store.retire(address)
+        _refresh_catalog(store)
+
+
+def _refresh_catalog(store: Store) -> None:
+    listing = [str(dataclasses.astuple(address)) for address in store.current()]
+    _rewrite(store.folder / CATALOG_FILE, listing, lambda: write_catalog(store))
 
 
 def _refresh_overview(pipeline: Pipeline) -> Path | None:

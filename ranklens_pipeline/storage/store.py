@@ -153,6 +153,10 @@ class Store:
             for marker in sorted(self.folder.glob(f"tables/{table}/*/{_CURRENT}"))
         ]
 
+    def retire(self, address: Address) -> None:
+        """Leave a partition without a latest version, so that `prune` may delete them all."""
+        self._folder("tables", address).with_name(_CURRENT).unlink(missing_ok=True)
+
     def prune(self, *, older_than_days: float) -> list[tuple[Path, int]]:
         """Delete superseded tables and abandoned drafts. Return each folder with its bytes."""
         current = set(self.current())

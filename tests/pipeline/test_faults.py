@@ -173,6 +173,15 @@ def test_pruning_keeps_decisions_and_current_tables(gate, ranklens, tmp_path):
     with Pipeline(config) as pipeline:
         assert pipeline.read("segment_comparison", "next").rows[0]["delta"] < 0
 
+    (tmp_path / "runs" / "candidates" / "next.trec").unlink()
+    assert ranklens(*prune).json["rows"] == []
+    assert ranklens(*prune, "--older-than", 0).code == 0
+    assert not any(tmp_path.glob(".ranklens/tables/*/next/*"))
+    assert len(history(ranklens, config)["rows"]) == 2
+    with duckdb.connect(tmp_path / ".ranklens" / "catalog.duckdb", read_only=True) as catalog:
+        views = {name for (name,) in catalog.sql("SHOW TABLES").fetchall()}
+    assert views & {"qrels", "candidate_run"} == {"qrels"}
+
 
 def test_a_moved_project_keeps_its_decisions(gate, tmp_path):
     first = gate(labels_project(tmp_path / "here")).json["rows"][0]
