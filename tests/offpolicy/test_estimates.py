@@ -23,7 +23,7 @@ def test_each_estimator_by_hand():
     assert row(result, "policy_aware")["value"] == pytest.approx(2 / 2.5 + SECOND / 3.5)
     assert row(result, "dr")["value"] == pytest.approx(2 / 2.5 + SECOND / 3.5)
     assert row(result, "ips")["support"] == 1
-    assert result.evidence is None
+    assert "with a baseline" in result.evidence.refusal
 
 
 def test_a_note_says_when_ips_is_biased():

@@ -152,4 +152,7 @@ def test_an_estimate_without_a_comparison_does_not_drop_the_reward_guard():
     assert rl.decide(comparison).verdict == "ship"
     for options in ({}, {"baseline": old, "sensitivity": False}):
         estimates = rl.estimate(statistics, new, rl.Propensity.power(1), **options)
-        assert rl.decide(comparison, rewards=estimates.evidence).verdict == "inconclusive"
+        decision = rl.decide(
+            comparison, rewards=estimates.evidence, settings={"guard": {"reward": "1%"}}
+        )
+        assert decision.verdict == "inconclusive"

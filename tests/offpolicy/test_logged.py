@@ -36,9 +36,10 @@ def test_self_normalising_constant_rewards_leaves_no_spread():
 
 
 def test_baseline_clip_and_segments():
-    result = estimated({"device": [*"xxyy"]}, baseline="uniform", clip=2, by="device")
+    result = estimated({"device": [*"xyyy"]}, baseline="uniform", clip=2, by="device")
     assert row(result, "ips")["value"] == pytest.approx((0.5 + 0.5 + 1 + 2) / 4)
-    assert row(result, "ips", device="x")["delta"] == pytest.approx(0.5 - 1 / 3 / 0.4)
+    uniform = (2 * (1 / 3 / 0.4) + 2) / 3
+    assert row(result, "ips", device="y")["delta"] == pytest.approx((0.5 + 1 + 2) / 3 - uniform)
     assert row(result, "ips", device="y")["n_clipped"] == 1
 
 
