@@ -109,7 +109,7 @@ def share_inside_onnxruntime(n_queries: int) -> None:
     import ranklens_pipeline as rl
     from ranklens_pipeline.explain.models.onnx import open_session
 
-    session, inside = open_session(str(models()[1])), []
+    session, inside = open_session(models()[1].read_bytes()), []
     run = session.run
 
     def timed_run(*arguments):

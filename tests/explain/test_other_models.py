@@ -121,6 +121,27 @@ def test_an_onnx_export_alone_says_which_columns_it_read(frame, tmp_path):
     assert (warning.name, warning.blocking) == ("named_features", False)
 
 
+def test_onnx_weights_in_a_second_file_are_refused(frame, tmp_path, monkeypatch):
+    import onnx
+    from onnx import TensorProto, helper, numpy_helper
+
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x", "w"], ["score"])],
+        "linear",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, 1])],
+        [helper.make_tensor_value_info("score", TensorProto.FLOAT, [None, 1])],
+        [numpy_helper.from_array(np.array([[2]], np.float32), "w")],
+    )
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+    monkeypatch.chdir(tmp_path)
+    onnx.save(model, "whole.onnx")
+    onnx.save(model, "split.onnx", save_as_external_data=True, size_threshold=0)
+    scores = scores_of(load_model("whole.onnx"), frame[[*IDS, "match"]])
+    assert_allclose(scores, 2 * frame["match"], atol=1e-5)
+    with pytest.raises(rl.DataError, match="weights are in another file"):
+        load_model("split.onnx")
+
+
 def test_an_onnx_export_may_carry_its_feature_names(frame, tmp_path):
     import onnx
 

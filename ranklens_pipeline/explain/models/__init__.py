@@ -88,7 +88,7 @@ def first_line(error: Exception) -> str:
 def _read(file: Path, source: Model | None) -> Model:
     match file.suffix.lower():
         case ".onnx":
-            return OnnxModel(open_session(str(file)), source)
+            return OnnxModel(open_session(file.read_bytes()), source)
         case ".cbm":
             return read_catboost(file)
         case ".json" | ".ubj":

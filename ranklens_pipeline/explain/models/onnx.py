@@ -12,9 +12,10 @@ from ranklens_pipeline.inputs.arrays import Floats
 
 NUMPY_TYPES = {"float": "float32", "double": "float64", "string": "object"}
 FATAL_ONLY = 4
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
-def open_session(model: str | bytes) -> Any:
+def open_session(model: bytes) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
@@ -23,9 +24,16 @@ def open_session(model: str | bytes) -> Any:
     options.log_severity_level = FATAL_ONLY
     # Threads that spin while they wait are many times slower on a machine that is shared.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(
-        model, options, providers=["CPUExecutionProvider"], enable_fallback=False
-    )
+    # Weights in a second file could change while the model's fingerprint stayed the same.
+    options.add_session_config_entry(_WEIGHTS_FOLDER, os.devnull)
+    try:
+        return onnxruntime.InferenceSession(
+            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:
+        if os.devnull in str(error) or "external data" in str(error).lower():
+            raise ValueError("its weights are in another file, and must be in this one") from error
+        raise
 
 
 class OnnxModel(Model):
