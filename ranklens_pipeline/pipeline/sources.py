@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ranklens_pipeline.pipeline.metrics import explained_metrics, metric_version
 from ranklens_pipeline.pipeline.step import Sources
-from ranklens_pipeline.storage.store import WHOLE, Address
+from ranklens_pipeline.storage.store import WHOLE, Entry
 
 if TYPE_CHECKING:
     from ranklens_pipeline.pipeline.core import Pipeline
@@ -80,11 +80,11 @@ def click_history(pipeline: Pipeline, _: str) -> Sources:
 
 
 def regressions(pipeline: Pipeline, _: str) -> Sources:
-    days = [address.fingerprint for address in monitored_days(pipeline)]
+    days = [entry.address.fingerprint for entry in monitored_days(pipeline)]
     return Sources(data=days, settings=repr(pipeline.config.monitoring))
 
 
-def monitored_days(pipeline: Pipeline) -> list[Address]:
+def monitored_days(pipeline: Pipeline) -> list[Entry]:
     """Return the versions of `online_metrics` that monitoring reads: the good ones so far.
 
     Days before the gate's lookback count as they were last built: their events may be gone.
@@ -93,4 +93,4 @@ def monitored_days(pipeline: Pipeline) -> list[Address]:
     stored = pipeline.store.current("online_metrics")
     older = [address for address in stored if recent and address.partition < recent[0].partition]
     days = [*older, *recent][-pipeline.config.monitoring.days_read :]
-    return [day for day in days if (entry := pipeline.store.find(day)) and not entry.failures]
+    return [entry for entry in map(pipeline.store.find, days) if entry and not entry.failures]

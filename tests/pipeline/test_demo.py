@@ -183,6 +183,21 @@ def test_a_model_against_a_run_file_is_restricted_to_the_features(gate, shop):
         assert "1 of the baseline's" in pipeline.read("segment_comparison", "better").notes[0]
 
 
+@pytest.mark.parametrize("without", ["events", "qrels"])
+def test_features_that_lack_the_baselines_best_documents_are_invalid(gate, shop, without):
+    lines = (shop.parent / "runs" / "production.trec").read_text().splitlines()
+    best = {(query, doc) for query, _, doc, rank, *_ in map(str.split, lines) if int(rank) <= 5}
+    features = pq.read_table(shop.parent / "features.parquet")
+    pairs = zip(features["query_id"].to_pylist(), features["doc_id"].to_pylist(), strict=True)
+    kept = features.filter([pair not in best for pair in pairs])
+    pq.write_table(kept, shop.parent / "features.parquet")
+    edit_config(shop, baseline=None, gate=None, **{without: None})
+    edit_config(shop, baseline={"run": "runs/production.trec"})
+    printed = gate(shop, "--candidate", "lookalike")
+    assert verdicts(printed) == {"lookalike": "invalid"}
+    assert "Export features for the run's documents" in reasons(printed)
+
+
 def test_a_feature_that_turned_null_is_invalid(gate, shop):
     path = shop.parent / "features.parquet"
     table = pq.read_table(path)

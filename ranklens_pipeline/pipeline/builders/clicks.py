@@ -4,7 +4,8 @@ import dataclasses
 
 from ranklens_pipeline import offpolicy
 from ranklens_pipeline.pipeline.builders.events import click_cuts
-from ranklens_pipeline.pipeline.builders.rankers import features_of, paired_runs
+from ranklens_pipeline.pipeline.builders.rankers import features_of
+from ranklens_pipeline.pipeline.builders.restriction import click_check, paired_runs
 from ranklens_pipeline.pipeline.builders.stored import queries_of
 from ranklens_pipeline.pipeline.step import Task
 
@@ -33,4 +34,9 @@ def offpolicy_estimates(task: Task) -> offpolicy.Estimates:
         features=features_of(task),
         seed=task.config.seed,
     )
-    return dataclasses.replace(estimates, notes=(*notes, *history.notes, *estimates.notes))
+    checks = [click_check(task)] if notes and not task.config.qrels else []
+    return dataclasses.replace(
+        estimates,
+        notes=(*notes, *history.notes, *estimates.notes),
+        checks=(*checks, *estimates.checks),
+    )

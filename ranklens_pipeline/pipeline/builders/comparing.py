@@ -2,12 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 from ranklens_pipeline import explain, gate, stats
-from ranklens_pipeline.metrics import Metric, parse_metric
-from ranklens_pipeline.pipeline.builders import rankers
+from ranklens_pipeline.metrics import Metric
+from ranklens_pipeline.pipeline.builders import rankers, restriction
 from ranklens_pipeline.pipeline.builders.stored import queries_of, table_of
 from ranklens_pipeline.pipeline.decision import weigh
+from ranklens_pipeline.pipeline.metrics import explained_metrics
 from ranklens_pipeline.pipeline.step import Task
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.segments import OVERALL
@@ -32,12 +34,19 @@ class Explanations(explain.Diagnosis):
 
 def segment_comparison(task: Task) -> GateComparison:
     config, qrels = task.config, task.read("qrels").qrels
-    baseline, candidate, notes = rankers.paired_runs(task)
+    baseline, candidate, notes = restriction.paired_runs(task)
     before, after = task.read("baseline_metrics"), task.read("candidate_metrics")
+    checks = []
     if notes:
+        whole = before, after
         before, after = (rankers.evaluate(task, seeds, qrels) for seeds in (baseline, candidate))
+        checks = restriction.label_checks(whole, (before, after))
     gold = task.read("gold_labels") and task.read("gold_labels").qrels
-    shared = {"by": rankers.label_cuts(task), "queries": queries_of(task), "seed": config.seed}
+    shared: dict[str, Any] = {
+        "by": rankers.label_cuts(task),
+        "queries": queries_of(task),
+        "seed": config.seed,
+    }
     comparison = stats.compare_evaluations(
         before,
         after,
@@ -50,15 +59,17 @@ def segment_comparison(task: Task) -> GateComparison:
     imputed = gate.impute_unjudged(
         baseline, candidate, qrels, task.pipeline.metrics, gold=gold, settings=config.gate, **shared
     )
-    fields = {**_fields(comparison), "notes": (*notes, *comparison.notes)}
-    return GateComparison(**fields, imputed=imputed)
+    comparison = dataclasses.replace(
+        comparison, notes=(*notes, *comparison.notes), checks=(*checks, *comparison.checks)
+    )
+    return GateComparison(**_fields(comparison), imputed=imputed)
 
 
 def explanations(task: Task) -> Explanations:
     settings, files, qrels = task.config.explain, task.pipeline.files, task.read("qrels").qrels
-    baseline, candidate, _ = rankers.paired_runs(task)
+    baseline, candidate, _ = restriction.paired_runs(task)
     metric, segment = _weakest(task)
-    metric = parse_metric(settings.metric) if settings.metric else metric
+    metric = next(iter(explained_metrics(task.config)), metric)
     models = rankers.models_of(task, files.ranker(task.partition))
     baseline_models = rankers.models_of(task, files.ranker(WHOLE))
     features = rankers.features_of(task) if models or baseline_models else None
@@ -74,6 +85,7 @@ def explanations(task: Task) -> Explanations:
         baseline_model=baseline_models,
         candidate_model=models,
         top=settings.top,
+        seed=task.config.seed,
     )
     importance = None
     if models:
@@ -94,7 +106,7 @@ def explanations(task: Task) -> Explanations:
 
 
 def judging_queue(task: Task) -> Result:
-    baseline, candidate, _ = rankers.paired_runs(task)
+    baseline, candidate, _ = restriction.paired_runs(task)
     return gate.judging_queue(
         baseline,
         candidate,
@@ -111,13 +123,14 @@ def judging_queue(task: Task) -> Result:
 def _weakest(task: Task) -> tuple[Metric, str]:
     """Return the metric and the segment that block the candidate, or come closest to it."""
     metrics = {str(metric): metric for metric in task.pipeline.metrics}
-    worst = weigh(task.pipeline, task.partition).worst
-    assert worst is not None
+    decision = weigh(task.pipeline, task.partition)
+    if decision.verdict == "ship" or (worst := decision.worst) is None:
+        return task.pipeline.metrics[0], OVERALL
     # The weakest may be the reward, or a segment that only the events have.
     compared = task.read("segment_comparison").table["segment"].to_pylist()
     metric = metrics.get(worst.metric, task.pipeline.metrics[0])
     return metric, worst.segment if worst.segment in compared else OVERALL
 
 
-def _fields(result: Result) -> dict[str, object]:
+def _fields(result: Result) -> dict[str, Any]:
     return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}

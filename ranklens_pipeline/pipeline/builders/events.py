@@ -48,8 +48,7 @@ def online_metrics(task: Task) -> Result:
 
 
 def regressions(task: Task) -> Result:
-    entries = map(task.pipeline.store.find, monitored_days(task.pipeline))
-    days = [entry.value for entry in entries if entry and not entry.failures]
+    days = [entry.value for entry in monitored_days(task.pipeline)]
     return monitoring.find_regressions(days, task.config.monitoring)
 
 

@@ -13,7 +13,6 @@ from ranklens_pipeline.pipeline.files import Ranker
 from ranklens_pipeline.pipeline.step import Task
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.segments import Cut
-from ranklens_pipeline.storage.store import WHOLE
 
 Seeds = tuple[inputs.Run, ...]
 
@@ -57,27 +56,6 @@ def models_of(task: Task, ranker: Ranker) -> list[Any] | None:
         return None
     sources = _source_models(task, ranker) or [None] * len(ranker.files)
     return [_load(task, path, source) for path, source in zip(ranker.files, sources, strict=True)]
-
-
-def paired_runs(task: Task) -> tuple[Seeds, Seeds, tuple[str, ...]]:
-    """Return the baseline and the candidate on equal terms, with a note if one was cut down.
-
-    A model can rank only the documents in `features`, so a run that faces one is held to those.
-    """
-    baseline, candidate = task.read("baseline_run").seeds, task.read("candidate_run").seeds
-    files = task.pipeline.files
-    is_model = files.ranker(task.partition).is_model
-    if files.ranker(WHOLE).is_model == is_model:
-        return baseline, candidate, ()
-    side, whole = ("baseline", baseline) if is_model else ("candidate", candidate)
-    table = features_of(task)
-    cut = tuple(explain.within_features(seed, table) for seed in whole)
-    n_rows, n_kept = (sum(seed.table.num_rows for seed in seeds) for seeds in (whole, cut))
-    note = (
-        "Only one ranker is a model, so both are restricted to the documents in `features`: "
-        f"{n_rows - n_kept:,} of the {side}'s {n_rows:,} rows are left out."
-    )
-    return (cut, candidate, (note,)) if is_model else (baseline, cut, (note,))
 
 
 def label_cuts(task: Task) -> list[Cut]:
