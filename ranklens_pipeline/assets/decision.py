@@ -6,7 +6,7 @@ import dagster as dg
 
 from ranklens_pipeline.assets import metadata
 from ranklens_pipeline.assets.gate import Gate
-from ranklens_pipeline.assets.tables import Event, asset_arguments, is_backfill
+from ranklens_pipeline.assets.tables import Event, as_asset, is_backfill
 from ranklens_pipeline.errors import RanklensError
 from ranklens_pipeline.pipeline import Pipeline, notify
 from ranklens_pipeline.pipeline.decision import decide_candidate
@@ -18,7 +18,6 @@ SHIP_CHECK = "may_ship"
 def decision_asset(gate: Gate) -> dg.AssetsDefinition:
     checks = {SHIP_CHECK: "The verdict is `ship`. Assets downstream run only if it is."}
 
-    @dg.asset(**asset_arguments(gate, RELEASE_DECISION, checks))
     def release_decision(context: dg.AssetExecutionContext) -> Iterator[Event]:
         pipeline: Pipeline = getattr(context.resources, gate.name("pipeline"))
         try:
@@ -40,4 +39,4 @@ def decision_asset(gate: Gate) -> dg.AssetsDefinition:
             # Whoever handles the failed run then records the same decision, not a second one.
             raise dg.Failure("\n".join(record.reasons), allow_retries=False)
 
-    return release_decision
+    return as_asset(release_decision, gate, RELEASE_DECISION, checks)

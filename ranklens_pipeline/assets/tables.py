@@ -1,8 +1,8 @@
 """An asset for each table of the pipeline, with a blocking check for each of its suites."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 import dagster as dg
 
@@ -34,7 +34,6 @@ def stream_specs(gate: Gate) -> list[dg.AssetSpec]:
 def table_asset(gate: Gate, step: Step) -> dg.AssetsDefinition:
     suites = _suites(gate, step)
 
-    @dg.asset(**asset_arguments(gate, step, suites))
     def table(context: dg.AssetExecutionContext) -> Iterator[Event]:
         pipeline: Pipeline = getattr(context.resources, gate.name("pipeline"))
         partition = WHOLE if step.scope is Scope.SHARED else context.partition_key
@@ -59,15 +58,17 @@ def table_asset(gate: Gate, step: Step) -> dg.AssetsDefinition:
         if not is_backfill(context.run):
             notify.table_built(pipeline, entry, context.run.run_id)
 
-    return table
+    return as_asset(table, gate, step, suites)
 
 
 def is_backfill(run: dg.DagsterRun) -> bool:
     return "dagster/backfill" in run.tags
 
 
-def asset_arguments(gate: Gate, step: Step, checks: dict[str, str]) -> dict[str, Any]:
-    """Return what `dg.asset` needs to know of a step. `checks` maps names to descriptions."""
+def as_asset(
+    compute: Callable[..., Iterator[Event]], gate: Gate, step: Step, checks: dict[str, str]
+) -> dg.AssetsDefinition:
+    """Declare a step to Dagster. `checks` maps names to descriptions."""
     key, partitions = gate.key(step.name), gate.partitions(step.scope)
     with warnings.catch_warnings():
         # Without partitions of their own, the last result of a check stands for all of them.
@@ -78,18 +79,18 @@ def asset_arguments(gate: Gate, step: Step, checks: dict[str, str]) -> dict[str,
             )
             for name, text in checks.items()
         ]
-    return {
-        "key": key,
-        "description": step.description,
-        "group_name": gate.group(step.group),
-        "kinds": {step.kind(gate.config), "parquet"},
-        "deps": gate.deps(step.name, step.needs),
-        "partitions_def": partitions,
-        "check_specs": specs,
-        "required_resource_keys": {gate.name("pipeline")},
-        "output_required": False,
-        "dagster_type": dg.Nothing,
-    }
+    return dg.asset(
+        key=key,
+        description=step.description,
+        group_name=gate.group(step.group),
+        kinds={step.kind(gate.config), "parquet"},
+        deps=gate.deps(step.name, step.needs),
+        partitions_def=partitions,
+        check_specs=specs,
+        required_resource_keys={gate.name("pipeline")},
+        output_required=False,
+        dagster_type=cast(dg.DagsterType, dg.Nothing),
+    )(compute)
 
 
 def _suites(gate: Gate, step: Step) -> dict[str, str]:

@@ -41,7 +41,7 @@ class Runner:
     def _execute(self, job: str, partition: str | None) -> str | None:
         definition = self._definitions.resolve_job_def(self._gate.name(job))
         # A shared table that an earlier run of this series made need not be a step again.
-        keys = definition.asset_layer.executable_asset_keys
+        keys = set(definition.asset_layer.executable_asset_keys)
         result = definition.execute_in_process(
             asset_selection=list(keys - self._done) if keys & self._done else None,
             partition_key=partition,

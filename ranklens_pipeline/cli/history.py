@@ -21,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     records, damaged = read_decisions(Store(load_config(arguments.config).store))
     outcome = GateOutcome([r for r in records if arguments.candidate in (None, r.candidate)])
-    rows, columns = outcome.rows, (*_COLUMNS, "reasons", "report", "id")
+    rows, columns = outcome.rows, [*_COLUMNS, "reasons", "report", "id"]
     if arguments.format == "table":
-        columns = (*_COLUMNS, "reason")
+        columns = [*_COLUMNS, "reason"]
         for row in rows:
             row |= {
                 "decided_at": row["decided_at"][:16].replace("T", " "),

@@ -19,7 +19,8 @@ def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    """A message may quote users' text, which must not steer the terminal."""
+    print(*map(text_tables.harmless, message.split("\n")), sep="\n", file=sys.stderr)
 
 
 def print_result(result: Result, output_format: str, **more: Any) -> None:

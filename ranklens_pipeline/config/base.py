@@ -79,6 +79,7 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Location = Annotated[str, BeforeValidator(_text), AfterValidator(_anchored)]
 """A path, folder, glob or URL. Relative ones start at the configuration file."""
 Locations = Annotated[tuple[Location, ...], BeforeValidator(as_list)]

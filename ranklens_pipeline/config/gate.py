@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
-from ranklens_pipeline.config.base import Section, as_list
+from ranklens_pipeline.config.base import Names, Section, as_list
 from ranklens_pipeline.segments import Cut, as_cuts
 
 REWARD = "reward"
@@ -37,9 +37,6 @@ def _segment_value(given: Any) -> Any:
     if isinstance(given, bool):
         raise ValueError("YAML reads yes, no, on, off, true and false as booleans; quote the value")
     return str(given) if isinstance(given, int | float) else given
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class Protection(Section):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ranklens_pipeline.config.base import Section, as_list
+from ranklens_pipeline.config.base import Names, Section
 
 DISCOUNT_PATTERN = r"(?i)^\s*(dcg|top)(?:k?@|-)([1-9][0-9]{0,5})\s*$"
 ETA_UNCERTAINTY = 0.3
@@ -21,7 +21,6 @@ ESTIMATORS: dict[str, tuple[str, ...]] = {
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Probability = Annotated[float, Field(gt=0, le=1)]
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class PropensitySettings(Section):

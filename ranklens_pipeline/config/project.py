@@ -10,7 +10,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ranklens_pipeline.config.alerts import AlertSettings, LinkSettings
-from ranklens_pipeline.config.base import LocalPath, Locations, Section, as_list
+from ranklens_pipeline.config.base import LocalPath, Locations, Names, Section, as_list
 from ranklens_pipeline.config.events import EngineSettings, EventSettings
 from ranklens_pipeline.config.explain import ExplainSettings
 from ranklens_pipeline.config.gate import GateSettings
@@ -25,8 +25,6 @@ DEMO_FOLDER = "ranklens-demo"
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
-
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 def _cron(text: str) -> str:
@@ -112,7 +110,7 @@ class Config(Section):
     strict: bool = True
     seed: int = Field(default=0, ge=0)
     events: EventSettings | None = None
-    engine: EngineSettings = Field(default="duckdb", validate_default=True)  # type: ignore[assignment]
+    engine: EngineSettings = Field(default="duckdb", validate_default=True)
     offpolicy: OffPolicySettings = OffPolicySettings()
     gate: GateSettings = GateSettings()
     explain: ExplainSettings = ExplainSettings()

@@ -10,13 +10,14 @@ import pyarrow as pa
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.explain.arguments import as_id, at_least
-from ranklens_pipeline.explain.lists import looked_up, matching_rows, values_at
+from ranklens_pipeline.explain.lists import looked_up, values_at
 from ranklens_pipeline.explain.progress import Listener, to_stderr
 from ranklens_pipeline.explain.results import Diagnosis
 from ranklens_pipeline.explain.scoring import listed
 from ranklens_pipeline.explain.suspects import Ranker, find_pushes
 from ranklens_pipeline.explain.swaps import Cause, Side, Swaps, find_swaps
 from ranklens_pipeline.inputs.arrays import Floats, Indices, nullable
+from ranklens_pipeline.inputs.grouping import matching_rows
 from ranklens_pipeline.metrics import Metric, parse_metric, run_segments
 from ranklens_pipeline.segments import MISSING, Segment, segment_key, segment_label
 from ranklens_pipeline.stats.comparing import compare, read_rankers

@@ -12,13 +12,7 @@ from ranklens_pipeline.errors import DataError, UsageError, did_you_mean
 from ranklens_pipeline.explain.arguments import as_id, at_least
 from ranklens_pipeline.explain.groups import Grouping, feature_groups
 from ranklens_pipeline.explain.health import scorer_checks
-from ranklens_pipeline.explain.lists import (
-    ABSENT,
-    PAIR,
-    judged_grades,
-    looked_up,
-    matching_rows,
-)
+from ranklens_pipeline.explain.lists import judged_grades, looked_up
 from ranklens_pipeline.explain.progress import Listener, to_stderr
 from ranklens_pipeline.explain.results import Importance, PairExplanation, WorstQueries
 from ranklens_pipeline.explain.scoring import Scorer, listed
@@ -27,6 +21,7 @@ from ranklens_pipeline.explain.shuffling import Candidates, metric_drops, metric
 from ranklens_pipeline.inputs.arrays import Floats, Indices, owners
 from ranklens_pipeline.inputs.columns import Names
 from ranklens_pipeline.inputs.features import features as read_features
+from ranklens_pipeline.inputs.grouping import ABSENT, PAIR, matching_rows
 from ranklens_pipeline.metrics import Metric, RankedLists, parse_metric
 from ranklens_pipeline.segments import MISSING, Cuts, as_cuts
 from ranklens_pipeline.stats.groups import Groups

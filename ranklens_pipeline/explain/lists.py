@@ -1,23 +1,12 @@
 """Rows of (query, document) arranged as lists that a metric can read."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline.inputs import Qrels
 from ranklens_pipeline.inputs.arrays import Floats, Indices, contiguous, offsets_of, ranges
-from ranklens_pipeline.inputs.grouping import key_codes, positions_in
-
-PAIR = ("query_id", "doc_id")
-ABSENT = -1
-
-
-def matching_rows(table: pa.Table, other: pa.Table, keys: Sequence[str] = PAIR) -> Indices:
-    """Return the row of `other`, whose keys are unique, that each row matches, or `ABSENT`."""
-    codes = key_codes(pa.concat_tables([other.select(keys), table.select(keys)]))[other.num_rows :]
-    return np.where(codes < other.num_rows, codes, ABSENT)
+from ranklens_pipeline.inputs.grouping import ABSENT, PAIR, matching_rows, positions_in
 
 
 def values_at(column: pa.ChunkedArray, rows: Indices) -> pa.ChunkedArray:

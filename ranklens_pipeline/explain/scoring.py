@@ -13,12 +13,13 @@ import pyarrow as pa
 from ranklens_pipeline import inputs
 from ranklens_pipeline.errors import DataError, RanklensError, did_you_mean
 from ranklens_pipeline.explain.forest import Forest
-from ranklens_pipeline.explain.lists import ABSENT, matching_rows, sample_pairs
+from ranklens_pipeline.explain.lists import sample_pairs
 from ranklens_pipeline.explain.models import as_model, first_line
 from ranklens_pipeline.explain.models.base import Batch, Model, codes, floats, is_words
 from ranklens_pipeline.inputs.arrays import Floats
 from ranklens_pipeline.inputs.features import Features
 from ranklens_pipeline.inputs.features import features as read_features
+from ranklens_pipeline.inputs.grouping import ABSENT, matching_rows
 
 ROWS_PER_CALL = 2**16
 PROBE_ROWS = 256

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.explain.lists import ABSENT, PAIR, grades_of, judged_grades, sample_pairs
+from ranklens_pipeline.explain.lists import grades_of, judged_grades, sample_pairs
 from ranklens_pipeline.explain.progress import Listener, Progress
 from ranklens_pipeline.explain.scoring import Scorer
 from ranklens_pipeline.inputs import Qrels
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, offsets_of, owners, ranges
 from ranklens_pipeline.inputs.features import Features
-from ranklens_pipeline.inputs.grouping import group_rows, positions_in
+from ranklens_pipeline.inputs.grouping import ABSENT, PAIR, group_rows, positions_in
 from ranklens_pipeline.inputs.parallel import parallel_map
 from ranklens_pipeline.metrics import Metric, RankedLists, rank_order
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.explain.lists import ABSENT, PAIR, matching_rows, sample_pairs
+from ranklens_pipeline.explain.lists import sample_pairs
 from ranklens_pipeline.explain.progress import Listener
 from ranklens_pipeline.explain.scoring import Scorer
 from ranklens_pipeline.explain.shapley import shapley_values
 from ranklens_pipeline.inputs.arrays import Floats, Indices
 from ranklens_pipeline.inputs.features import features as read_features
-from ranklens_pipeline.inputs.grouping import value_codes
+from ranklens_pipeline.inputs.grouping import ABSENT, PAIR, matching_rows, value_codes
 from ranklens_pipeline.stats.groups import divide
 
 ORDERS = 16

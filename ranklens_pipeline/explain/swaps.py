@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline import inputs
-from ranklens_pipeline.explain.lists import ABSENT, grades_of, judged_grades, matching_rows
+from ranklens_pipeline.explain.lists import grades_of, judged_grades
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, offsets_of, owners, ranges
-from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.inputs.grouping import ABSENT, matching_rows, positions_in
 from ranklens_pipeline.metrics import Metric, RankedLists, ranked
 from ranklens_pipeline.segments import Segment
 

@@ -21,6 +21,8 @@ from ranklens_pipeline.inputs.arrays import (
     to_numpy,
 )
 
+ABSENT = -1
+PAIR = ("query_id", "doc_id")
 BLOCK_ROWS = 1 << 16
 _MIX = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
@@ -101,9 +103,17 @@ def distinct_rows(keys: pa.Table, codes: Indices) -> pa.Table:
 
 
 def positions_in(values: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> Indices:
-    """Return where each value is among the known ones, or -1."""
+    """Return where each value is among the known ones, or `ABSENT`."""
     found = pc.index_in(values, value_set=contiguous(known)).cast(pa.int64())
-    return to_numpy(pc.coalesce(found, from_numpy(np.array([-1]))[0]))
+    return to_numpy(pc.coalesce(found, from_numpy(np.array([ABSENT]))[0]))
+
+
+def matching_rows(wanted: pa.Table, known: pa.Table, keys: Sequence[str] = PAIR) -> Indices:
+    """Return the first row of `known` that has each wanted row's keys, or `ABSENT`."""
+    both = pa.concat_tables([known.select(keys), wanted.select(keys)], promote_options="permissive")
+    known_codes, wanted_codes = np.split(key_codes(both), [known.num_rows])
+    rows = np.append(first_rows(known_codes), ABSENT)
+    return rows[np.minimum(wanted_codes, len(rows) - 1)]
 
 
 def spans(sizes: Indices) -> Iterator[slice]:

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError, did_you_mean
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
-from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.inputs.grouping import ABSENT, positions_in
 from ranklens_pipeline.offpolicy.ids import (
-    ABSENT,
     encode,
     encode_keys,
     encode_rows,

@@ -1,17 +1,12 @@
 """Text ids as integer codes, so that joins and sums are array indexing."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, stable_order
-from ranklens_pipeline.inputs.grouping import key_codes, positions_in
-
-ABSENT = -1
-PAIR = ("query_id", "doc_id")
+from ranklens_pipeline.inputs.grouping import ABSENT
 
 
 def encode(values: pa.Array | pa.ChunkedArray) -> tuple[Indices, pa.Array]:
@@ -72,11 +67,3 @@ def ratio(above: ArrayLike, below: ArrayLike, *, otherwise: float = np.nan) -> F
     result = np.full(np.broadcast(above, below).shape, otherwise, float)
     np.divide(above, below, out=result, where=np.greater(below, 0))
     return result
-
-
-def locate_rows(wanted: pa.Table, known: pa.Table, keys: Sequence[str] = ()) -> Indices:
-    """Return the first row of `known` that matches each row in `keys` (or all), or `ABSENT`."""
-    keys = keys or known.column_names
-    both = pa.concat_tables([known.select(keys), wanted.select(keys)], promote_options="permissive")
-    known_code, wanted_code = np.split(key_codes(both), [known.num_rows])
-    return positions_in(pa.array(wanted_code), pa.array(known_code))

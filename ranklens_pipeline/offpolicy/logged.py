@@ -12,17 +12,15 @@ from ranklens_pipeline.checks import enforce
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
-from ranklens_pipeline.inputs.grouping import first_rows, key_codes, value_codes
-from ranklens_pipeline.offpolicy.estimates import Estimates, clips_to_try, is_supported, with_nulls
-from ranklens_pipeline.offpolicy.ids import (
+from ranklens_pipeline.inputs.grouping import (
     ABSENT,
-    encode,
-    encode_keys,
-    encode_rows,
-    locate_rows,
-    ratio,
-    sum_by,
+    first_rows,
+    key_codes,
+    matching_rows,
+    value_codes,
 )
+from ranklens_pipeline.offpolicy.estimates import Estimates, clips_to_try, is_supported, with_nulls
+from ranklens_pipeline.offpolicy.ids import encode, encode_keys, encode_rows, ratio, sum_by
 from ranklens_pipeline.offpolicy.sources import check_roles
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE
 from ranklens_pipeline.offpolicy.tallies import Measured
@@ -179,7 +177,7 @@ class _Target:
                     f"The {role} policy varies by query_id, which the log does not have."
                 )
             slots = slots.select(stated.column_names)
-            row = locate_rows(slots, stated)
+            row = matching_rows(slots, stated, stated.column_names)
             chance = np.where(row == ABSENT, 0.0, probability[row])
         return cls(chance, key_codes(slots.drop_columns("doc_id")), key_codes(slots))
 
@@ -196,7 +194,7 @@ class _Target:
 def _stated(policy: _Table) -> tuple[pa.Table, Floats]:
     slots, probability = policy.slots(), policy.numbers("probability")
     policy.require("probability", (probability >= 0) & (probability <= 1), "between 0 and 1")
-    is_first = locate_rows(slots, slots) == np.arange(slots.num_rows)
+    is_first = matching_rows(slots, slots, slots.column_names) == np.arange(slots.num_rows)
     policy.require("doc", is_first, "listed once for its position")
     place, _ = encode_rows(slots.drop_columns("doc_id"))
     sums_to_one = np.abs(sum_by(place, probability)[place] - 1) <= ROUNDING

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs.arrays import Floats, Indices
+from ranklens_pipeline.inputs.grouping import ABSENT, PAIR, matching_rows
 from ranklens_pipeline.offpolicy.clicks import Clicks
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ABSENT, PAIR, locate_rows, ratio
+from ranklens_pipeline.offpolicy.ids import ratio
 
 if TYPE_CHECKING:
     from ranklens_pipeline.inputs.features import Features
@@ -60,7 +61,7 @@ class RewardModel:
 def feature_matrix(features: "Features", clicks: Clicks, pairs: Indices) -> Floats:
     """Return a row for each pair, of NaN where `features` has none."""
     wanted = clicks.pair_ids(pairs)
-    row = locate_rows(wanted, features.table, PAIR)
+    row = matching_rows(wanted, features.table)
     if (row == ABSENT).all():
         logged, described = (
             t.select(PAIR).slice(0, 1).to_pylist() for t in (wanted, features.table)

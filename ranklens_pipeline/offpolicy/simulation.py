@@ -11,9 +11,9 @@ from ranklens_pipeline import inputs, metrics
 from ranklens_pipeline.config.offpolicy import ESTIMATORS, ClickModel
 from ranklens_pipeline.errors import DataError, UsageError
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
-from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.inputs.grouping import ABSENT, matching_rows, positions_in
 from ranklens_pipeline.offpolicy.discounts import Discount
-from ranklens_pipeline.offpolicy.ids import ABSENT, PAIR, encode, locate_rows, ratio
+from ranklens_pipeline.offpolicy.ids import encode, ratio
 from ranklens_pipeline.results import Result
 
 Shares = Sequence[float] | Floats
@@ -37,7 +37,7 @@ class Simulation(Result):
         gain = top["discount"].to_numpy() * _attractiveness(top, self.truth)
         if shown_only:
             came_up = positions_in(top["query_id"], self.table["query_id"]) != ABSENT
-            gain[came_up & (locate_rows(top, self.table, PAIR) == ABSENT)] = 0
+            gain[came_up & (matching_rows(top, self.table) == ABSENT)] = 0
         share = np.append(self.traffic["share"].to_numpy(), 0.0)
         return float(gain @ share[positions_in(top["query_id"], self.traffic["query_id"])])
 
@@ -132,7 +132,7 @@ def _read_truth(source: Any) -> pa.Table:
 
 def _attractiveness(pairs: pa.Table, truth: pa.Table) -> Floats:
     or_zero: Floats = np.append(truth["attractiveness"].to_numpy(), 0.0)
-    return or_zero[locate_rows(pairs, truth, PAIR)]
+    return or_zero[matching_rows(pairs, truth)]
 
 
 def _traffic(truth: pa.Table, weights: Mapping[str, float] | None) -> pa.Table:

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ranges
-from ranklens_pipeline.inputs.grouping import positions_in
+from ranklens_pipeline.inputs.grouping import ABSENT, positions_in
 from ranklens_pipeline.offpolicy.clicks import Clicks, Segments
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ABSENT, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import ratio, sum_by
 from ranklens_pipeline.segments import Cut
 
 if TYPE_CHECKING:

@@ -101,7 +101,8 @@ def compare(
         per_query=(old.per_query, new.per_query),
     )
     runs = [*rankers[0], *rankers[1]]
-    skipped = total_skipped(*(each.counts for each in (*runs, labels, gold) if each is not None))
+    read: list[inputs.Run | inputs.Qrels] = [*runs, labels, *filter(None, [gold])]
+    skipped = total_skipped(*(each.counts for each in read))
     notes = [*comparison.notes, *dict.fromkeys(note for run in runs for note in run.notes)]
     if skipped:
         notes.append(f"Rows skipped or merged: {describe_dropped(skipped)}.")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import Queries
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, contiguous, from_numpy, to_numpy
-from ranklens_pipeline.inputs.grouping import key_codes, positions_in
+from ranklens_pipeline.inputs.grouping import matching_rows, positions_in
 from ranklens_pipeline.labels.strata import query_columns, sorted_groups
 from ranklens_pipeline.metrics import Evaluation, run_segments
 from ranklens_pipeline.segments import OVERALL, Cut, segment_key
@@ -121,7 +121,4 @@ def _rows_for(keys: pa.Table, evaluation: Evaluation) -> tuple[pa.Table, Indices
             return table, np.arange(len(table))
         return table, positions_in(keys["query_id"], table["query_id"])
     table = evaluation.by_cut(columns)
-    codes = key_codes(pa.concat_tables([table.select(keys.column_names), keys]))
-    row_of = np.full(codes.max() + 1, -1)
-    row_of[codes[: table.num_rows]] = np.arange(table.num_rows)
-    return table, row_of[codes[table.num_rows :]]
+    return table, matching_rows(keys, table, keys.column_names)
