@@ -13,7 +13,6 @@ from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.events.accounting import take_account
 from ranklens_pipeline.events.days import DayFiles, DayInputs, sources_of
 from ranklens_pipeline.events.fields import Relation
-from ranklens_pipeline.events.formats import key_names
 from ranklens_pipeline.events.plan import plan_join
 from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.events.statistics import ClickStatistics, aggregate_day
@@ -44,7 +43,7 @@ def join_day(
     DuckDB also writes the full log to `log_path`. From other engines it never comes back.
     """
     start = Period.of_day(day, settings.zone).start
-    with Sources(engine, key_names(settings)) as sources:
+    with Sources.for_join(engine, settings) as sources:
         relations = {}
         for role, source in sources_of(settings).items():
             files = inputs.streams[role].files

@@ -9,7 +9,7 @@ from functools import partial
 
 from ranklens_pipeline.config.events import EventSettings, Table
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.events.formats import FORMATS, key_names
+from ranklens_pipeline.events.formats import FORMATS
 from ranklens_pipeline.events.plan import Reach
 from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.events.survey import QUARTER, Role, Survey, SurveyCache, Surveyor, path_dates
@@ -171,7 +171,7 @@ def _of_table(
     span = Period(
         min(q[0] for q in quarters.values()), max(q[-1] for q in quarters.values()) + QUARTER
     )
-    with Sources(engine, key_names(settings)) as sources:
+    with Sources.for_join(engine, settings) as sources:
         [relation] = sources.open(sources_of(settings)[role], role)
         surveyor = Surveyor(engine, settings, role)
         sums = surveyor.checksums(relation, segments, span)

@@ -69,7 +69,8 @@ def click_statistics(
         "reward": reward or "reward",
     }
     segments = schemas.segment_names(segments)
-    with _opened(log, names["impression"]) as (engine, parts):
+    numbers = (names["position"], names["reward"])
+    with _opened(log, names["impression"], numbers) as (engine, parts):
         rows = " UNION ALL ".join(_rows(part, names, segments) for part in parts)
         cuts = ["day", "ranker", *segments]
         aggregates = aggregate_steps(engine.dialect, cuts, cascade=cascade, checked=True)
@@ -85,8 +86,10 @@ def click_statistics(
 
 
 @contextmanager
-def _opened(log: Any, key: str = "impression_id") -> Iterator[tuple[Engine, list[Fields]]]:
-    with closing(DuckDB()) as engine, Sources(engine, [key]) as sources:
+def _opened(
+    log: Any, key: str = "impression_id", numbers: Sequence[str] = ()
+) -> Iterator[tuple[Engine, list[Fields]]]:
+    with closing(DuckDB()) as engine, Sources(engine, [key], numbers) as sources:
         relations = sources.open(log.table if isinstance(log, Result) else log, "the log")
         if not relations:
             raise DataError(f"{log} has no rows.")

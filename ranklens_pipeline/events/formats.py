@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ranklens_pipeline.config.events import EventColumns, JoinSettings
+from ranklens_pipeline.config.events import EventColumns
 from ranklens_pipeline.events.fields import Fields
 
 Names = Mapping[str, tuple[str, ...]]
@@ -101,9 +101,3 @@ FORMATS = {
         kind=_metarank_kind,
     ),
 }
-
-
-def key_names(settings: JoinSettings) -> tuple[str, ...]:
-    """Return every name that the column of request ids may have."""
-    names = FORMATS[settings.format].renamed(settings.columns)
-    return (*names["request"], *names["feedback_request"], *LOG.names["request"])

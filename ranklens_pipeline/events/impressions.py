@@ -17,7 +17,6 @@ from ranklens_pipeline.config.base import Section
 from ranklens_pipeline.config.events import DuckDBSettings, EventColumns, JoinSettings
 from ranklens_pipeline.errors import ConfigError, DataError, UsageError
 from ranklens_pipeline.events.accounting import Account, take_account
-from ranklens_pipeline.events.formats import key_names
 from ranklens_pipeline.events.plan import plan_join
 from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.files import replacing
@@ -97,7 +96,7 @@ def joined(
     engine: Engine, settings: JoinSettings, shows: Any, feedback: Any
 ) -> Iterator[tuple[list[Step], Account]]:
     """Yield the steps that end in impression_log, and the account of every row."""
-    with Sources(engine, key_names(settings)) as sources:
+    with Sources.for_join(engine, settings) as sources:
         show_relations = sources.open(shows, "shows")
         own_feedback = None if settings.format == "plain" else show_relations
         feedback_relations = (

@@ -37,7 +37,7 @@ def join_sql(
     a named format every column is text, and nested values are JSON.
     """
     engine = _Offline(dialect, _assumed_types(settings, as_rows))
-    with Sources(engine, ()) as sources:
+    with Sources(engine) as sources:
         tables = [sources.open(Table(table=name), name) for name in (shows, feedback)]
     plan = plan_join(engine, settings, *tables, segments=settings.segments, day=day)
     steps = plan.steps + aggregate_steps(dialect, ["ranker", *plan.segments])

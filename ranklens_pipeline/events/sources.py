@@ -8,14 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ranklens_pipeline.config.events import Table
+from ranklens_pipeline.config.events import JoinSettings, Table
 from ranklens_pipeline.errors import ConfigError, DataError
 from ranklens_pipeline.events.fields import Relation
+from ranklens_pipeline.events.formats import FORMATS, LOG
+from ranklens_pipeline.inputs.arrays import from_numpy
+from ranklens_pipeline.inputs.columns import find_column, parse_numbers
 from ranklens_pipeline.inputs.sources import expand, is_paths, is_url, open_binary, reading, shown
 from ranklens_pipeline.inputs.tables import read_table
 from ranklens_pipeline.storage.engines import DuckDB, Engine, Spark
@@ -46,17 +51,33 @@ def _partitioning(path: str, columns: Iterable[str]) -> str:
     return f"hive_partitioning = {adds_columns}"
 
 
+def _plain_numbers(cells: pa.ChunkedArray, where: str) -> pa.Array:
+    """Respell 0,5 and 1,250.5 as SQL reads them. Other cells stay, to be quoted as they are."""
+    values, _ = parse_numbers(cells, where=where)
+    return pc.if_else(from_numpy(np.isnan(values)), cells, from_numpy(values).cast(cells.type))
+
+
 class Sources(ExitStack):
     """Opens sources as relations, which stay readable until this is closed.
 
     `keys` are names of which a header holds one, which tells it from a title above it.
+    `numbers` name the columns that a spreadsheet may have written with decimal commas.
     """
 
-    def __init__(self, engine: Engine, keys: Sequence[str]) -> None:
+    def __init__(
+        self, engine: Engine, keys: Sequence[str] = (), numbers: Sequence[str] = ()
+    ) -> None:
         super().__init__()
         self.engine = engine
         self._expected = [tuple(keys)]
+        self._numbers = numbers
         self._opened: dict[str, str | None] = {}
+
+    @classmethod
+    def for_join(cls, engine: Engine, settings: JoinSettings) -> Self:
+        names = FORMATS[settings.format].renamed(settings.columns)
+        keys = (*names["request"], *names["feedback_request"], *LOG.names["request"])
+        return cls(engine, keys, (*names["reward"], *names["position"]))
 
     def open(self, source: Any, name: str) -> list[Relation]:
         """Open a `Table`, paths, globs, folders or a frame. Messages call a frame `name`."""
@@ -131,6 +152,10 @@ class Sources(ExitStack):
 
     def _table(self, path: str) -> str:
         table = read_table(path, expected=self._expected)
+        for index, column in enumerate(table.schema):
+            if column.type == pa.string() and find_column([column.name], *self._numbers):
+                cells = _plain_numbers(table[index], shown(path))
+                table = table.set_column(index, column.name, cells)
         for key, value in _folder_columns(path).items():
             if key not in table.column_names:
                 table = table.append_column(key, pa.repeat(value, table.num_rows))

@@ -15,7 +15,6 @@ from typing import Literal
 
 from ranklens_pipeline.config.events import JoinSettings
 from ranklens_pipeline.events.fields import Fields, Relation
-from ranklens_pipeline.events.formats import key_names
 from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.events.streams import Stream
 from ranklens_pipeline.events.times import Period, day_of
@@ -104,7 +103,7 @@ class Surveyor:
     def file(self, path: str) -> Survey:
         """Read the times of one file."""
         counts: dict[int | None, int] = {}
-        with Sources(self.engine, key_names(self.settings)) as sources:
+        with Sources.for_join(self.engine, self.settings) as sources:
             for relation in sources.files([path]):
                 rows = next(self._selects(relation))
                 select = f"SELECT {_QUARTER_SQL} AS q, count(*) AS n FROM ({rows}) AS r GROUP BY 1"

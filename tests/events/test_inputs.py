@@ -197,6 +197,22 @@ def test_a_flat_log_of_rewards():
     assert (log.counts["matched"], log.counts["malformed"]) == (1, 1)
 
 
+@pytest.mark.parametrize("cells", [("0,5", "1.250,25", "0"), ("0.5", "1,250.25", "0")])
+def test_rewards_as_a_spreadsheet_spells_them(tmp_path, cells):
+    rows = [f"1;tv;d{at};{at};{cell}\n" for at, cell in enumerate(cells, start=1)]
+    path = tmp_path / "log.csv"
+    path.write_text("impression_id;query_id;doc_id;position;Reward\n" + "".join(rows))
+    assert join(path).table["reward"].to_pylist() == [0.5, 1250.25, 0]
+    assert sorted(click_statistics(path).table["reward_sum"].to_pylist()) == [0, 0.5, 1250.25]
+
+
+def test_a_reward_whose_comma_may_mark_thousands_is_not_guessed(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("impression_id;query_id;doc_id;position;reward\n1;tv;a;1;1,250\n")
+    with pytest.raises(DataError, match="reward is '1,250'"):
+        join(path)
+
+
 def test_click_statistics_read_ids_as_text(tmp_path):
     path = write_parquet(tmp_path / "log.parquet", flat("Clicked", (7.0, 1, True), (8.5, 2, False)))
     rows = click_statistics(path, reward="clicked").rows
