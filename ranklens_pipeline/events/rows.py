@@ -7,9 +7,6 @@ from ranklens_pipeline.events.fields import Relation
 from ranklens_pipeline.events.times import LATEST, Period
 from ranklens_pipeline.storage.engines.dialects import Dialect
 
-_IS_TIME = f"instant BETWEEN 0 AND {LATEST}"
-HAS_NO_TIME = f"NOT coalesce({_IS_TIME}, false)"
-
 
 class Rows:
     """`columns` of the rows that meet `condition`, followed by three more.
@@ -18,9 +15,11 @@ class Rows:
     is NULL unless the row is malformed. A rule's `fails` is a condition on the typed columns.
     """
 
-    def __init__(self, dialect: Dialect, relation: Relation) -> None:
+    def __init__(self, dialect: Dialect, relation: Relation, earliest: int) -> None:
         self.columns: dict[str, str] = {}
         self.condition = "true"
+        self._is_time = f"instant BETWEEN {earliest} AND {LATEST}"
+        self.has_no_time = f"NOT coalesce({self._is_time}, false)"
         self._dialect = dialect
         self._relation = relation
         self._source = relation.sql
@@ -56,10 +55,10 @@ class Rows:
         """Return the query, for the rows that count within `period` if there is one."""
         typed = {**self.columns, **self._cells, "instant": instant}
         home = "NULL" if self._relation.home is None else self._relation.home
-        counted_at = f"CASE WHEN {_IS_TIME} THEN instant ELSE {home} END"
+        counted_at = f"CASE WHEN {self._is_time} THEN instant ELSE {home} END"
         lines = [
             f"SELECT {', '.join(self.columns)},",
-            f"    CASE WHEN {_IS_TIME} THEN instant END AS ts,",
+            f"    CASE WHEN {self._is_time} THEN instant END AS ts,",
             f"    {counted_at} AS counted_at,",
             "    CASE",
             *(f"        {problem}" for problem in self._problems),

@@ -8,8 +8,8 @@ from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.events.casts import Field
 from ranklens_pipeline.events.fields import Fields
 from ranklens_pipeline.events.formats import FORMATS, LOG
-from ranklens_pipeline.events.rows import HAS_NO_TIME, Rows
-from ranklens_pipeline.events.times import Period
+from ranklens_pipeline.events.rows import Rows
+from ranklens_pipeline.events.times import EARLIEST_DAILY, Period
 from ranklens_pipeline.inputs.columns import find_column
 from ranklens_pipeline.segments import MISSING
 from ranklens_pipeline.storage.engines.dialects import Kind
@@ -32,6 +32,7 @@ class Stream:
         self._format = LOG if is_log else FORMATS[settings.format]
         self._names = self._format.renamed(settings.columns)
         self._needs_time = daily or settings.window is not None
+        self._earliest = EARLIEST_DAILY if daily else 0
         self._null = f"CAST(NULL AS {self._dialect.text_type})"
 
     @cached_property
@@ -125,7 +126,7 @@ class Stream:
 
     def feedback(self, period: Period | None) -> str:
         """One row per event. `reward` is NULL for a type that has none."""
-        rows = Rows(self._dialect, self.relation)
+        rows = Rows(self._dialect, self.relation, self._earliest)
         for column, role in (("request_id", "feedback_request"), ("doc_id", "feedback_doc")):
             rows.columns[column] = self._text(role)
             rows.must_have(self._name(role), fails=f"{column} IS NULL")
@@ -155,7 +156,7 @@ class Stream:
         return self._find("reward") or (None if self._find("event") else self._require("reward"))
 
     def _show_rows(self, segments: Sequence[str]) -> Rows:
-        rows = Rows(self._dialect, self.relation)
+        rows = Rows(self._dialect, self.relation, self._earliest)
         labels = [field.as_text() if field else self._null for field in map(self.segment, segments)]
         rows.columns |= {
             "request_id": self._text("request"),
@@ -169,11 +170,11 @@ class Stream:
     def _timed(self, rows: Rows, role: str, period: Period | None) -> str:
         time = self.time(role)
         if time is None:
-            rows.must_have(self._name(role), fails=HAS_NO_TIME)
+            rows.must_have(self._name(role), fails=rows.has_no_time)
             return rows.select(f"CAST({'NULL' if self._needs_time else 0} AS BIGINT)", period)
         if self.relation.is_text:
             self._refuse_spreadsheet_days(time)
-        rows.must_read(time, _TIME_FORMS, fails=HAS_NO_TIME)
+        rows.must_read(time, _TIME_FORMS, fails=rows.has_no_time)
         if period and self.relation.home is None:
             rows.condition = f"({rows.condition}) AND {time.near(period)}"
         return rows.select(rows.bound(time).as_instant(self._settings.clock_zone), period)

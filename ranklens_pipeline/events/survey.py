@@ -56,14 +56,14 @@ class Survey:
 
 @dataclass(frozen=True)
 class SurveyCache:
-    """A folder of surveys, found by the `digest` of a file's contents."""
+    """A folder of surveys, found by a file's `digest` and by its path, which may add columns."""
 
     folder: Path
     digest: Callable[[str], str]
 
     def get(self, path: str, context: str, make: Callable[[], Survey]) -> Survey:
         digest = self.digest(path)
-        entry = self.folder / f"{fingerprint([digest, context, code_version()])}.json"
+        entry = self.folder / f"{fingerprint([path, digest, context, code_version()])}.json"
         with suppress(OSError, ValueError, TypeError):
             return Survey(**json.loads(entry.read_bytes()))
         survey = make()

@@ -21,6 +21,8 @@ def day_of(instant: int, zone: str) -> date:
     return moment_of(instant).astimezone(ZoneInfo(zone)).date()
 
 
+# A day must not lose rows to 1970, where a missing time logged as 0 lands, and so does 20260901.
+EARLIEST_DAILY = microseconds(datetime(1971, 1, 1, tzinfo=UTC))
 # Later times are mistakes, such as 20260901120000 read as milliseconds.
 LATEST = microseconds(datetime(2200, 1, 1, tzinfo=UTC))
 

@@ -115,6 +115,15 @@ def test_undated_rows_in_one_long_file_fail_every_day_that_it_holds(engine, sett
     assert [check.name for check in blocking_failures(result.checks)] == ["has_times"]
 
 
+@pytest.mark.parametrize("missing", [0, "1970-01-01T00:00:00Z", 20260909])
+def test_times_in_1970_do_not_take_rows_from_a_day_unseen(engine, settings, tmp_path, missing):
+    lines = [event("s8", "a", 8 * DAY)] * 200 + [event("s8", "b") | {"ts": missing}] * 100
+    write_lines(tmp_path / "feedback" / f"{DAYS[8]}.jsonl", lines)
+    result = joined(engine, settings, DAYS[8])
+    assert (result.counts["matched"], result.counts["malformed"]) == (200, 100)
+    assert "has_times" in [check.name for check in blocking_failures(result.checks)]
+
+
 def test_a_mixed_stream_and_a_flat_log_by_day(engine, tmp_path):
     write_lines(tmp_path / "ubi" / "1.jsonl", samples.UBI[:5])
     write_lines(tmp_path / "ubi" / "2.jsonl", samples.UBI[5:])
