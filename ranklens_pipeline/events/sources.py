@@ -83,8 +83,7 @@ class Sources(ExitStack):
         """Open a `Table`, paths, globs, folders or a frame. Messages call a frame `name`."""
         engine = self.engine
         if isinstance(source, Table):
-            sql = ".".join(map(engine.dialect.quote, source.table.split(".")))
-            return [Relation(name=source.table, sql=sql)]
+            return [Relation(name=source.table, sql=engine.table(source.table))]
         if isinstance(engine, Spark):
             return [self._spark_files(engine, source)]
         if is_paths(source):

@@ -189,7 +189,7 @@ def expected_aggregates(log, day_of):
 
 def aggregates_of(result):
     """Return a `ClickStatistics` in the form of `expected_aggregates`."""
-    keys = ("day", "ranker", "device", "query_id", "doc_id", "position")
+    keys = ("day", "ranker", *result.segments, "query_id", "doc_id", "position")
 
     def keyed(table):
         rows = table.to_pylist()

@@ -5,10 +5,18 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
+from ranklens_pipeline.pipeline import Pipeline
+from tests.events import oracle
 from tests.events.warehouses import ENGINES, load, warehouse
 from tests.pipeline.projects import edit_config
 
 pytestmark = pytest.mark.services
+
+
+def clicks_of(folder):
+    with Pipeline(folder / "ranklens.yaml") as pipeline:
+        history = pipeline.read("click_history")
+    return history.days, oracle.aggregates_of(history)
 
 
 @pytest.mark.parametrize("name", ENGINES)
@@ -32,3 +40,7 @@ def test_the_demo_reaches_the_same_verdicts(name, demo, gate, tmp_path):
         "block",
         "inconclusive",
     }
+    # The labels alone would give those verdicts.
+    days, aggregates = clicks_of(folder)
+    assert len(days) == 14
+    assert (days, aggregates) == clicks_of(demo)

@@ -132,6 +132,23 @@ def test_a_day_has_the_same_aggregates_and_notices_late_rows(engine, tmp_path):
     assert [later[day].token == inputs[day].token for day in days] == [True, False]
 
 
+def test_spark_sees_a_file_that_another_writer_added_to_a_table(tmp_path):
+    samples.write_parquet(tmp_path / "shows" / "0.parquet", [samples.show("s1", "ab")])
+    samples.write_parquet(tmp_path / "feedback" / "0.parquet", [samples.event("s1", "a")])
+    day, tables = samples.NOON.date(), {name: {"table": name} for name in ("shows", "feedback")}
+    settings = EventSettings.parse(tables | {"start": day})
+    with warehouse("spark") as spark:
+        for name in tables:
+            spark.session.read.parquet(str(tmp_path / name)).createOrReplaceTempView(name)
+        before = day_inputs(spark, settings, [day])[day]
+
+        samples.write_parquet(tmp_path / "feedback" / "1.parquet", [samples.event("s1", "b")])
+
+        after = day_inputs(spark, settings, [day])[day]
+        assert after.token != before.token
+        assert join_day(spark, settings, day, after).counts["matched"] == 2
+
+
 def test_the_printed_sql_runs(engine, tmp_path, ranklens):
     shows, feedback = oracle.random_events(23)
     for name, table in zip(("shows", "feedback"), oracle.as_tables(shows, feedback), strict=True):

@@ -1,6 +1,6 @@
 {# A flat log (impression_log) becomes two small tables. `cuts` are the columns that both keep. #}
 
--- step impression_totals keep
+-- step impression_totals {{ "keep" if scans_cheaply }}
 -- One row per impression.
 SELECT
     impression_id, shown_at, query_id, {{ cuts }},

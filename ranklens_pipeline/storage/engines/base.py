@@ -55,6 +55,10 @@ class Engine(ABC):
     def close(self) -> None:
         """Release what this engine opened."""
 
+    def table(self, name: str) -> str:
+        """Return the SQL for the present rows of `catalog.schema.name`, or of less."""
+        return ".".join(map(self.dialect.quote, name.split(".")))
+
     def fetch(self, steps: Sequence[Step], select: str) -> pa.Table:
         """Return the rows of a query over steps."""
         return self.run(statement(self.dialect, steps, select))

@@ -39,6 +39,13 @@ class Spark(Engine):
         with self._explained():
             return self.session.sql(sql).toArrow()
 
+    def table(self, name: str) -> str:
+        # A session remembers which files a table has, and would never see a late one.
+        sql = super().table(name)
+        with self._explained():
+            self.session.catalog.refreshTable(sql)
+        return sql
+
     @contextmanager
     def kept(self, select: str) -> Iterator[str]:
         name = temporary_name()
