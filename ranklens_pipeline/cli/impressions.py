@@ -113,6 +113,8 @@ def _reward(text: str) -> tuple[str, float]:
 def _protect_inputs(inputs: list[str], out: Path, dropped: Path | None) -> None:
     if out.suffix.lower() not in (".parquet", ".pq"):
         raise UsageError(f"The log is written as Parquet, so {out} should end in .parquet.")
+    if dropped and dropped.resolve() == out.resolve():
+        raise UsageError("--dropped would overwrite the log. Give it a file of its own.")
     read = {Path(path).resolve() for path in expand(inputs)}
     for target in filter(None, (out, dropped)):
         if target.resolve() in read:

@@ -21,6 +21,7 @@ from ranklens_pipeline.config.base import Locations, Section, as_list
 
 DEFAULT_HORIZON = timedelta(hours=48)
 LONGEST_DURATION = timedelta(days=366)
+_LAST_PORT = 65_535
 _UNITS = {
     "milliseconds": "ms",
     "seconds": "s|secs?|seconds?",
@@ -182,6 +183,9 @@ class TrinoSettings(Section):
         url = urlsplit(self.url)
         if url.password:
             raise ValueError("name the variable that holds the password in `password_env`")
+        address = re.fullmatch(r"(\[.+\]|[^:]+)(:(\d+))?", url.netloc.rpartition("@")[2])
+        if not address or int(address[3] or 0) > _LAST_PORT:
+            raise ValueError("write the URL as https://user@host:port/catalog/schema")
         if (self.password_env or self.token_env) and url.scheme != "https":
             raise ValueError("a password or token is sent over https only")
         return self

@@ -6,11 +6,11 @@ from datetime import date
 
 import pyarrow as pa
 
-from ranklens_pipeline.config.events import JoinSettings, Table
+from ranklens_pipeline.config.events import JoinSettings
 from ranklens_pipeline.errors import UsageError
+from ranklens_pipeline.events.fields import Relation
 from ranklens_pipeline.events.formats import FORMATS
 from ranklens_pipeline.events.plan import plan_join
-from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.events.statistics import aggregate_steps
 from ranklens_pipeline.storage.engines import Engine
 from ranklens_pipeline.storage.engines.base import statement
@@ -37,8 +37,7 @@ def join_sql(
     a named format every column is text, and nested values are JSON.
     """
     engine = _Offline(dialect, _assumed_types(settings, as_rows))
-    with Sources(engine) as sources:
-        tables = [sources.open(Table(table=name), name) for name in (shows, feedback)]
+    tables = [[Relation(name=name, sql=engine.table(name))] for name in (shows, feedback)]
     plan = plan_join(engine, settings, *tables, segments=settings.segments, day=day)
     steps = plan.steps + aggregate_steps(dialect, ["ranker", *plan.segments])
     return statement(dialect, steps, f"SELECT * FROM {result}")

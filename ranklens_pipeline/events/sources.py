@@ -64,9 +64,7 @@ class Sources(ExitStack):
     `numbers` name the columns that a spreadsheet may have written with decimal commas.
     """
 
-    def __init__(
-        self, engine: Engine, keys: Sequence[str] = (), numbers: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, engine: Engine, keys: Sequence[str], numbers: Sequence[str] = ()) -> None:
         super().__init__()
         self.engine = engine
         self._expected = [tuple(keys)]

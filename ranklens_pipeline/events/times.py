@@ -5,6 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Self
 from zoneinfo import ZoneInfo
 
+from ranklens_pipeline.errors import UsageError
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -37,6 +39,8 @@ class Period:
     @classmethod
     def of_day(cls, day: date, zone: str) -> Self:
         """A day runs from midnight to midnight, so it may have 23 or 25 hours."""
+        if day >= moment_of(LATEST).date():
+            raise UsageError(f"{day} is too late. Give a day before {moment_of(LATEST).year}.")
         days = (day, day + timedelta(days=1))
         return cls(*(microseconds(datetime.combine(d, time(), ZoneInfo(zone))) for d in days))
 

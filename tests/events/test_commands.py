@@ -68,6 +68,7 @@ def test_a_failed_check_prints_the_counts_and_leaves_the_old_log(ranklens, tmp_p
     ("flags", "message"),
     [
         ("--out shows.parquet", "one of the inputs"),
+        ("--out log.parquet --dropped log.parquet", "would overwrite the log"),
         ("--out log.csv", "should end in .parquet"),
         ("--out log.parquet --rewards click", "click=1"),
         ("--out log.parquet --rewards click=1 click=2", "twice"),
@@ -78,6 +79,11 @@ def test_wrong_arguments(ranklens, flags, message):
     printed = ranklens("impressions", *FILES, *flags.split())
     assert printed.code == 2
     assert message in printed.err
+
+
+def test_a_day_past_the_calendar_is_refused(ranklens):
+    printed = ranklens("sql", "--day", "9999-12-31")
+    assert (printed.code, "a day before 2200" in printed.err) == (2, True)
 
 
 def test_the_printed_sql_gives_the_oracles_log(ranklens):

@@ -159,6 +159,7 @@ def test_dates_in_paths():
         (EngineSettings, "sprak", "Did you mean 'spark'"),
         (EngineSettings, {"trino": "https://me:hunter2@host"}, "password_env"),
         (EngineSettings, {"trino": {"url": "http://host", "password_env": "P"}}, "https only"),
+        (EngineSettings, {"trino": "https://me:hunter2/x@host"}, "write the URL as"),
         (EngineSettings, {"spark": "sc://host/;token=hunter2"}, "SPARK_REMOTE"),
     ],
 )

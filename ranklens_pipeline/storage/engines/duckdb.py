@@ -109,7 +109,8 @@ class DuckDB(Engine):
         try:
             yield name
         finally:
-            self.connection.unregister(name)
+            with suppress(duckdb.Error):
+                self.connection.unregister(name)
 
     def close(self) -> None:
         if self._owns_connection:

@@ -1,6 +1,7 @@
 """Trino. It is only ever sent SELECT statements, so read access is enough."""
 
 import getpass
+import json
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -65,6 +66,8 @@ class Trino(Engine):
             raise DataError(f"Trino: {error.message}") from error
         except (errors.Error, errors.HttpError) as error:
             raise ConfigError(f"Trino at {self._url} failed: {error}") from error
+        except json.JSONDecodeError:
+            raise ConfigError(f"{self._url} does not answer as Trino does. Check `url`.") from None
 
 
 def _secret(variable: str) -> str:
