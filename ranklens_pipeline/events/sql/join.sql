@@ -98,8 +98,9 @@ FROM (
         ON s.request_id = f.request_id AND f.ts BETWEEN s.claims_from AND s.ts + {{ horizon }}
 ) AS paired
 
--- step strongest_rewards
--- One row per rewarded document.
+-- step strongest_rewards {{ "keep" if scans_cheaply }}
+-- One row per rewarded document. Computed apart, it leaves the last join all the memory, which
+-- would otherwise spill the unnested rows.
 SELECT request_id, shown_ts, slot, max(reward) AS reward
 FROM classified
 WHERE reason = 'matched' AND {{ in_day("shown_ts") }}

@@ -18,7 +18,8 @@ from ranklens_pipeline.inputs.sources import shown
 from ranklens_pipeline.storage.engines.base import Engine, Step, statement, temporary_name
 from ranklens_pipeline.storage.engines.dialects import DUCKDB
 
-_USUAL_MEMORY = "3GB"
+# With the rest of the process, this stays under 4 GB.
+_USUAL_MEMORY = "3.3GB"
 # Row groups that fit the cache, and no long tries at a dictionary, save a sixth of the time.
 _PARQUET = (
     "FORMAT parquet, ROW_GROUP_SIZE 32768, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
