@@ -97,12 +97,11 @@ class Sources(ExitStack):
             if (reader := _reader_for(path)) == "parquet":
                 alone = self._duckdb.scan(reader, [path], "hive_partitioning = false")
                 types = self.engine.describe(f"SELECT * FROM {alone}")
-                alike[_partitioning(path, types), *_folder_columns(path), *types.items()].append(
-                    path
-                )
+                shape = (*_folder_columns(path), *types.items())
+                alike[_partitioning(path, types), shape].append(path)
             elif sql := self._text_file(path, reader):
                 relations.append(Relation(name=shown(path), sql=sql, is_text=True))
-        for (partitioning, *_), group in alike.items():
+        for (partitioning, _), group in alike.items():
             name = " to ".join(map(shown, sorted({group[0], group[-1]})))
             relations.append(
                 Relation(name=name, sql=self._duckdb.scan("parquet", group, partitioning))
