@@ -6,8 +6,7 @@ import dagster as dg
 
 from ranklens_pipeline.assets import metadata
 from ranklens_pipeline.assets.gate import Gate
-from ranklens_pipeline.assets.tables import Event, as_asset, is_backfill
-from ranklens_pipeline.errors import RanklensError
+from ranklens_pipeline.assets.tables import Event, as_asset, is_backfill, step_errors
 from ranklens_pipeline.pipeline import Pipeline, notify
 from ranklens_pipeline.pipeline.decision import decide_candidate
 from ranklens_pipeline.pipeline.steps import RELEASE_DECISION
@@ -20,10 +19,8 @@ def decision_asset(gate: Gate) -> dg.AssetsDefinition:
 
     def release_decision(context: dg.AssetExecutionContext) -> Iterator[Event]:
         pipeline: Pipeline = getattr(context.resources, gate.name("pipeline"))
-        try:
+        with step_errors():
             record = decide_candidate(pipeline, context.partition_key)
-        except RanklensError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
         if not is_backfill(context.run):
             notify.decided(pipeline, record, context.run.run_id)
         yield dg.MaterializeResult(

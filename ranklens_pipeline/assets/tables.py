@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import dagster as dg
@@ -37,13 +38,11 @@ def table_asset(gate: Gate, step: Step) -> dg.AssetsDefinition:
     def table(context: dg.AssetExecutionContext) -> Iterator[Event]:
         pipeline: Pipeline = getattr(context.resources, gate.name("pipeline"))
         partition = WHOLE if step.scope is Scope.SHARED else context.partition_key
-        try:
+        with step_errors():
             if step.reads_days:
                 _refresh_days(context, gate, pipeline)
             is_reused = pipeline.is_built(step.name, partition)
             entry = pipeline.materialize(step.name, partition)
-        except RanklensError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
         if not entry.failures:
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(entry.address.fingerprint),
@@ -59,6 +58,20 @@ def table_asset(gate: Gate, step: Step) -> dg.AssetsDefinition:
             notify.table_built(pipeline, entry, context.run.run_id)
 
     return as_asset(table, gate, step, suites)
+
+
+@contextmanager
+def step_errors() -> Iterator[None]:
+    """Tell Dagster which errors no retry can mend, and which are a request to stop."""
+    try:
+        yield
+    except RanklensError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
+    except RuntimeError as error:
+        # This is all that DuckDB leaves of a signal that comes during a query.
+        if str(error) == "Query interrupted":
+            raise dg.DagsterExecutionInterruptedError from None
+        raise
 
 
 def is_backfill(run: dg.DagsterRun) -> bool:

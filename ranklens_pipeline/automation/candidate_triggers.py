@@ -15,9 +15,10 @@ from ranklens_pipeline.automation.jobs import GATE
 from ranklens_pipeline.errors import ConfigError, DataError
 from ranklens_pipeline.inputs.sources import is_url
 from ranklens_pipeline.pipeline import Pipeline, notify
-from ranklens_pipeline.pipeline.decision import find_decision
+from ranklens_pipeline.pipeline.decision import find_decision, standing_decisions
 from ranklens_pipeline.pipeline.step import Scope
 from ranklens_pipeline.pipeline.steps import RELEASE_DECISION
+from ranklens_pipeline.pipeline.views import refresh_views
 from ranklens_pipeline.resources.pipeline import BATCH_TAG
 from ranklens_pipeline.storage.fingerprints import fingerprint
 
@@ -35,10 +36,8 @@ def ranker_sensor(gate: Gate) -> dg.SensorDefinition:
             ready = dict(_ready_candidates(pipeline, context.instance))
             changed = [name for name, files in ready.items() if seen.get(name) != files]
             requests = _requests(gate, pipeline, context.instance, changed)
-            # Files that were put back as they were need no run, but their verdict stands again.
-            for name in seen.keys() & changed:
-                if record := find_decision(pipeline, name):
-                    notify.decided(pipeline, record)
+            if known := seen.keys() & changed:
+                _restate(pipeline, known)
             present = seen.keys() & pipeline.files.candidates.keys()
         context.update_cursor(json.dumps({name: seen[name] for name in present} | ready))
         return requests or dg.SkipReason("No candidate has changed and is completely written.")
@@ -59,6 +58,14 @@ def gate_schedule(gate: Gate) -> dg.ScheduleDefinition:
         return dg.schedule(**ticks.schedule_arguments(gate, GATE, cron))(undecided)
     except dg.DagsterInvalidDefinitionError:
         raise ConfigError(f"schedule: {cron!r} is not a cron line such as '0 6 * * *'.") from None
+
+
+def _restate(pipeline: Pipeline, names: set[str]) -> None:
+    """Files that were put back as they were get no run, but their decision stands again."""
+    standing = standing_decisions(pipeline)
+    for name in sorted(names & standing.keys()):
+        notify.decided(pipeline, standing[name])
+    refresh_views(pipeline)
 
 
 def _requests(

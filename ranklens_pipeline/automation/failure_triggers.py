@@ -8,7 +8,7 @@ from ranklens_pipeline.assets.decision import SHIP_CHECK
 from ranklens_pipeline.assets.gate import Gate
 from ranklens_pipeline.assets.tables import is_backfill
 from ranklens_pipeline.automation import ticks
-from ranklens_pipeline.automation.runner import failure_message
+from ranklens_pipeline.automation.runner import failure_message, was_interrupted
 from ranklens_pipeline.errors import RanklensError
 from ranklens_pipeline.pipeline import Pipeline, notify
 from ranklens_pipeline.pipeline.decision import find_decision, record_invalid
@@ -16,6 +16,7 @@ from ranklens_pipeline.pipeline.step import Scope
 from ranklens_pipeline.pipeline.steps import REGRESSIONS, RELEASE_DECISION
 from ranklens_pipeline.resources.pipeline import BATCH_TAG
 
+_INTERRUPTED = "It was interrupted. Launch it again."
 _EVENTS_READ = {
     dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED,
     dg.DagsterEventType.ASSET_CHECK_EVALUATION,
@@ -54,6 +55,8 @@ def handle_failure(gate: Gate, instance: dg.DagsterInstance, run: dg.DagsterRun)
     # The process that launches a batch announces its failures itself.
     if BATCH_TAG in run.tags or ticks.CATCH_UP_TAG in run.tags or is_backfill(run):
         return
+    if run.tags.get("dagster/will_retry") == "true":
+        return
     records = instance.get_records_for_run(run.run_id, of_type=_EVENTS_READ).records
     events = [record.event_log_entry.get_dagster_event() for record in records]
     keys = {event.asset_key for event in events if event.is_asset_materialization_planned}
@@ -62,6 +65,9 @@ def handle_failure(gate: Gate, instance: dg.DagsterInstance, run: dg.DagsterRun)
     if not planned or may_ship is False:
         return  # A verdict other than `ship` fails its run, and has been announced.
 
+    if was_interrupted(events):
+        notify.run_failed(gate.config, run.job_name, _INTERRUPTED, run.run_id)
+        return
     cause, partition = failure_message(events), run.tags.get(ticks.PARTITION_TAG)
     if planned == [REGRESSIONS]:
         notify.is_broken(gate.config, notify.MONITORING, cause, run.run_id)
@@ -69,9 +75,13 @@ def handle_failure(gate: Gate, instance: dg.DagsterInstance, run: dg.DagsterRun)
     # Whatever stops the pipeline from opening has stopped the run too, and is in `cause`.
     with suppress(RanklensError), Pipeline(gate.config) as pipeline:
         if partition and RELEASE_DECISION in planned:
-            if may_ship is None and find_decision(pipeline, partition) is None:
-                notify.decided(pipeline, record_invalid(pipeline, partition, cause), run.run_id)
-                return
+            if may_ship is None:
+                # The run may have died between recording its verdict and announcing it.
+                verdict = find_decision(pipeline, partition)
+                record = verdict or record_invalid(pipeline, partition, cause)
+                notify.decided(pipeline, record, run.run_id)
+                if verdict is None:
+                    return
         elif partition and any(step.scope is Scope.DAY for step in planned):
             notify.day_failed(pipeline, partition, cause, run.run_id)
             return

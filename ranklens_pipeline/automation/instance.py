@@ -9,12 +9,21 @@ import sqlalchemy
 import yaml
 from dagster._core.storage.event_log import SqliteEventLogStorage
 
+from ranklens_pipeline.automation.ticks import ABANDONED_AFTER
 from ranklens_pipeline.config.project import Config
 from ranklens_pipeline.storage.store import Store
 
 _SETTINGS = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
+    # The terminal would get every event of every run. The UI still does.
+    "python_logs": {"python_log_level": "CRITICAL"},
+    # No sensor asks twice, so a run that was interrupted or whose process died must be resumed.
+    "run_retries": {"enabled": True, "max_retries": 2, "retry_on_asset_or_op_failure": False},
+    "run_monitoring": {
+        "enabled": True,
+        "max_runtime_seconds": int(ABANDONED_AFTER.total_seconds()),
+    },
     "compute_logs": {
         "module": "dagster._core.storage.noop_compute_log_manager",
         "class": "NoOpComputeLogManager",

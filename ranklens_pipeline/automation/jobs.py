@@ -33,6 +33,8 @@ def gate_definitions(gate: Gate, downstream: Iterable[Downstream] = ()) -> dg.De
             description=description,
             # A process for each step would cost more than most steps do.
             executor_def=dg.in_process_executor,
+            # Inputs may have changed before a retry, and unchanged tables are reused anyway.
+            run_tags={"dagster/retry_strategy": "ALL_STEPS"},
         )
 
     jobs = [

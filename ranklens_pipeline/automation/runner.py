@@ -16,6 +16,8 @@ from ranklens_pipeline.pipeline.step import Scope
 from ranklens_pipeline.resources.pipeline import BATCH_TAG
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# A daemon cannot launch these runs again: they belong to no code location.
+_TAGS = {BATCH_TAG: "true", "dagster/max_retries": "0"}
 
 
 class Runner:
@@ -47,11 +49,11 @@ class Runner:
             partition_key=partition,
             instance=self._instance,
             run_config=_QUIET,
-            tags={BATCH_TAG: "true"},
+            tags=_TAGS,
             raise_on_error=False,
         )
         # Dagster turns Ctrl+C and SIGTERM into a failed step. They mean stop, not `invalid`.
-        if any(_was_interrupted(event) for event in result.all_events):
+        if was_interrupted(result.all_events):
             raise KeyboardInterrupt
         made = (event.asset_key for event in result.get_asset_materialization_events())
         self._done |= self._shared.intersection(made)
@@ -70,9 +72,10 @@ def failure_message(events: Sequence[dg.DagsterEvent]) -> str:
     return "The run stopped before it finished."
 
 
-def _was_interrupted(event: dg.DagsterEvent) -> bool:
-    error = getattr(event.event_specific_data, "error", None)
-    names = {each.cls_name for each in (error, error.cause) if each} if error else set()
+def was_interrupted(events: Sequence[dg.DagsterEvent]) -> bool:
+    """Tell whether a signal ended a run, which says nothing about its inputs."""
+    errors = (getattr(event.event_specific_data, "error", None) for event in events)
+    names = {each.cls_name for error in errors if error for each in (error, error.cause) if each}
     return not names.isdisjoint({"DagsterExecutionInterruptedError", "KeyboardInterrupt"})
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 from ranklens_pipeline.alerts import Alert
-from ranklens_pipeline.cli.output import add_format, print_rows, say
+from ranklens_pipeline.cli.output import add_format, print_list
 from ranklens_pipeline.cli.project import add_config, show_progress
 from ranklens_pipeline.config.project import load_config
 from ranklens_pipeline.errors import ConfigError
@@ -30,8 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
     waiting = outbox.deliver()
     values = ((w.channel, w.alert.created_at, w.alert.title, w.error) for w in waiting)
     rows = [dict(zip(_COLUMNS, row, strict=True)) for row in values]
-    if rows or arguments.format != "table":
-        print_rows(rows, _COLUMNS, {"waiting": len(rows)}, arguments.format)
-    else:
-        say("Every alert has been delivered.")
+    done = "Every alert has been delivered."
+    print_list(rows, _COLUMNS, {"waiting": len(rows)}, arguments.format, if_empty=done)
     return ConfigError.exit_code if waiting else 0

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ranklens_pipeline.cli.output import add_format, print_rows, say
+from ranklens_pipeline.cli.output import add_format, print_list, say
 from ranklens_pipeline.cli.project import add_config
 from ranklens_pipeline.config.project import load_config
 from ranklens_pipeline.pipeline.outcome import GateOutcome
@@ -29,7 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
                 "decided_at": row["decided_at"][:16].replace("T", " "),
                 "reason": row["reasons"][0],
             }
-    print_rows(rows, columns, {**outcome.counts, "damaged": len(damaged)}, arguments.format)
+    counts = {**outcome.counts, "damaged": len(damaged)}
+    subject = f" on {arguments.candidate!r}" if arguments.candidate else ""
+    print_list(rows, columns, counts, arguments.format, if_empty=f"There is no decision{subject}.")
     for folder in damaged:
         say(f"The decision in {folder} is damaged. Restore it from a backup.")
     return 0

@@ -50,6 +50,21 @@ def print_rows(
         print(text_tables.terminal_table(rows, columns, colour=colour))
 
 
+def print_list(
+    rows: text_tables.Rows,
+    columns: Sequence[str],
+    counts: Mapping[str, Any],
+    output_format: str,
+    *,
+    if_empty: str,
+) -> None:
+    """Print rows of which there may be none. A person then gets a sentence, not a bare header."""
+    if rows or output_format != "table":
+        print_rows(rows, columns, counts, output_format)
+    else:
+        say(if_empty)
+
+
 def _defined(value: Any) -> Any:
     """JSON has no NaN or infinity."""
     if isinstance(value, Mapping):

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ranklens_pipeline.cli.output import add_format, print_rows
+from ranklens_pipeline.cli.output import add_format, print_list
 from ranklens_pipeline.cli.project import add_config
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.pipeline import Pipeline
@@ -32,5 +32,6 @@ def run(arguments: argparse.Namespace) -> int:
         {"folder": str(path.relative_to(store.folder)), "bytes": size} for path, size in deleted
     ]
     counts = {"deleted": len(rows), "bytes": sum(size for _, size in deleted)}
-    print_rows(rows, ("folder", "bytes"), counts, arguments.format)
+    nothing = f"No superseded table is older than {arguments.older_than:g} days."
+    print_list(rows, ("folder", "bytes"), counts, arguments.format, if_empty=nothing)
     return 0

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
+from ranklens_pipeline.alerts.redaction import redact
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.project import ConfigSource, load_config
 from ranklens_pipeline.errors import DataError
@@ -220,7 +221,8 @@ class Pipeline:
                 description = encode(result, folder)
                 suites = run_suites(step, result, folder, self.config.suites.get(step.name))
             except DataError as error:
-                unusable = Check(name="usable", observed=0, low=1, message=str(error))
+                # The error may quote any library, and the report shows every check.
+                unusable = Check(name="usable", observed=0, low=1, message=redact(str(error)))
                 description, suites = None, {SCHEMA_CHECK: [unusable]}
             self.files.confirm_unchanged(sources.files)
             return self.store.publish(address, folder, description, suites)

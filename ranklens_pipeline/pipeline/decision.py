@@ -36,6 +36,15 @@ def find_decision(pipeline: Pipeline, candidate: str) -> DecisionRecord | None:
     return _recorded(pipeline, pipeline.address(RELEASE_DECISION.name, candidate).fingerprint)
 
 
+def standing_decisions(pipeline: Pipeline) -> dict[str, DecisionRecord]:
+    """Return each candidate's decision on the present inputs, `invalid` ones too."""
+    table = RELEASE_DECISION.name
+    present = {pipeline.address(table, name).fingerprint for name in pipeline.files.candidates}
+    records = (r for r in read_decisions(pipeline.store)[0] if r.fingerprints[table] in present)
+    # A verdict outranks a run that failed on the same inputs.
+    return {r.candidate: r for r in sorted(records, key=lambda r: r.verdict != "invalid")}
+
+
 def weigh(pipeline: Pipeline, candidate: str, look: int = 1) -> gate.Decision:
     """Apply the rule to a candidate's evidence, without recording anything."""
     compared, estimates = (pipeline.read(table, candidate) for table in _EVIDENCE)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ranklens_pipeline.files import write_text
 from ranklens_pipeline.pipeline.core import Pipeline
+from ranklens_pipeline.pipeline.decision import standing_decisions
 from ranklens_pipeline.pipeline.step import Scope
-from ranklens_pipeline.pipeline.steps import RELEASE_DECISION, STEPS
+from ranklens_pipeline.pipeline.steps import STEPS
 from ranklens_pipeline.storage.catalog import CATALOG_FILE, write_catalog
-from ranklens_pipeline.storage.decisions import read_decisions
 from ranklens_pipeline.storage.fingerprints import fingerprint
 from ranklens_pipeline.storage.store import Store
 
@@ -39,11 +39,7 @@ def _refresh_catalog(store: Store) -> None:
 
 def _refresh_overview(pipeline: Pipeline) -> Path | None:
     """List the decisions on the present inputs. A `ship` on older ones would mislead."""
-    table = RELEASE_DECISION.name
-    present = {pipeline.address(table, name).fingerprint for name in pipeline.files.candidates}
-    records = (r for r in read_decisions(pipeline.store)[0] if r.fingerprints[table] in present)
-    # A verdict outranks a run that failed on the same inputs.
-    latest = {r.candidate: r for r in sorted(records, key=lambda r: r.verdict != "invalid")}
+    latest = standing_decisions(pipeline)
     page = pipeline.store.folder / "overview.html"
     if len(latest) < 2:
         page.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 import datetime as dt
 import os
+import signal
 import time
 
 import dagster as dg
@@ -179,6 +180,53 @@ def test_a_file_that_is_put_back_brings_its_verdict_back_once(team, http):
             team.run("gate", name)
     assert rl.run_gate(team.config, instance=team.instance).exit_code == 4
     assert [message["kind"] for message in http.received] == ["block", "ship", "block"]
+
+
+def test_a_fault_that_comes_back_is_announced_again(team, http):
+    team.write_run("next/one", BETTER)
+    asked = set()
+    for queries in ([], QUERIES, []):
+        team.write_labels("first", queries)
+        for request in team.sense("rankers"):
+            if request.run_key not in asked:  # As the daemon does.
+                asked.add(request.run_key)
+                team.run("gate", "one")
+    assert [message["kind"] for message in http.received] == ["invalid", "ship", "invalid"]
+
+
+@pytest.mark.parametrize(("max_retries", "kinds"), [(0, ["failure"]), (1, [])])
+def test_an_interrupted_run_is_no_verdict_and_no_news_if_it_will_be_retried(
+    team, http, max_retries, kinds
+):
+    @dg.asset
+    def export():
+        signal.raise_signal(signal.SIGINT)
+
+    team.write_run("next/one", BETTER)
+    ours = rl.build_definitions(
+        team.config, upstream={"label_batches": export}, downstream=[export]
+    )
+    team.definitions = dg.Definitions.merge(ours, dg.Definitions(assets=[export]))
+    with dg.DagsterInstance.ephemeral(settings={"run_retries": {"enabled": True}}) as team.instance:
+        team.run("gate", "one", {"dagster/max_retries": str(max_retries)})
+    assert [message["kind"] for message in http.received] == kinds
+    assert not (team.folder / ".ranklens/decisions").exists()
+
+
+def test_a_verdict_is_announced_though_its_run_died_before_saying_so(team, http):
+    team.write_run("next/one", WORSE)
+    team.configure(alerts=[])
+    assert rl.run_gate(team.config, instance=team.instance).exit_code == 4
+
+    @dg.asset
+    def crash():
+        raise MemoryError
+
+    team.configure()
+    ours = rl.build_definitions(team.config, upstream={"qrels": crash}, downstream=[crash])
+    team.definitions = dg.Definitions.merge(ours, dg.Definitions(assets=[crash]))
+    team.run("gate", "one")
+    assert [message["kind"] for message in http.received] == ["block", "failure"]
 
 
 def test_a_candidate_that_comes_at_night_waits_for_the_days_events(team, monkeypatch):

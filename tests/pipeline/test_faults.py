@@ -1,17 +1,22 @@
 import json
+import os
 import random
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 
+import dagster as dg
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from ranklens_pipeline.assets.tables import step_errors
+from ranklens_pipeline.automation.runner import was_interrupted
 from ranklens_pipeline.pipeline import Pipeline
 from ranklens_pipeline.pipeline.decision import decide_candidate
 from ranklens_pipeline.pipeline.steps import gate_tables
@@ -191,13 +196,34 @@ def test_a_moved_project_keeps_its_decisions(gate, tmp_path):
     assert "over" in moved["report"]
 
 
-def test_an_interrupt_stops_the_gate_and_records_no_verdict(ranklens, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_stops_the_gate_and_records_no_verdict(ranklens, tmp_path, stop):
     config = labels_project(tmp_path)
     with start_gate(config) as gate:
         while gate.poll() is None and not any(tmp_path.glob(".ranklens/tables/qrels")):
             time.sleep(0.005)
-        gate.send_signal(signal.SIGINT)
+        gate.send_signal(stop)
         _, err = gate.communicate()
     assert gate.returncode == 130
     assert "Traceback" not in err
     assert history(ranklens, config)["rows"] == []
+
+
+def test_an_interrupt_during_a_query_is_no_fault_of_the_data():
+    @dg.asset
+    def joined():
+        with step_errors(), duckdb.connect(config={"threads": 1}) as connection:
+            threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
+            connection.execute("SELECT sum(hash(range)) FROM range(10000000000)")
+
+    assert was_interrupted(dg.materialize([joined], raise_on_error=False).all_events)
+
+
+def test_a_secret_in_an_error_reaches_no_file_of_the_store(gate, tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPORT_TOKEN", "hunter2-hunter2")
+    config = labels_project(tmp_path)
+    (tmp_path / "runs" / "production.trec").write_text("q0 Q0 best 1 hunter2-hunter2 tag\n")
+    printed = gate(config)
+    assert "[hidden]" in reasons(printed)
+    files = (path for path in (tmp_path / ".ranklens").rglob("*") if path.is_file())
+    assert [path for path in files if b"hunter2" in path.read_bytes()] == []
