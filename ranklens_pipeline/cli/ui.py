@@ -36,16 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     address = ["--host", _HOST, "--port", str(arguments.port)]
     say(f"Serving http://{_HOST}:{arguments.port} in a few seconds. Stop it with Ctrl+C.")
     # The server takes this process's place, so that signals reach it.
-    command = [
-        sys.executable,
-        "-m",
-        "dagster",
-        "dev",
-        *location,
-        *address,
-        "--log-level",
-        "warning",
-    ]
+    command = [sys.executable, "-m", "dagster", "dev", *location, *address, "--log-level", "error"]
     os.execve(sys.executable, command, environment)
 
 
