@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import glob
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Self
 
 from ranklens_pipeline.config.project import ConfigSource
 from ranklens_pipeline.errors import DataError, UsageError, did_you_mean
-from ranklens_pipeline.inputs.sources import shown
+from ranklens_pipeline.inputs.sources import expand, shown
 from ranklens_pipeline.pipeline import Pipeline, notify
 from ranklens_pipeline.pipeline.decision import find_decision, record_invalid
 from ranklens_pipeline.pipeline.outcome import GateOutcome
@@ -137,10 +139,18 @@ class _Launch:
 
 def _candidates(pipeline: Pipeline, chosen: str | None) -> list[str]:
     names = list(pipeline.files.candidates)
+    patterns = pipeline.config.candidates.run + pipeline.config.candidates.model
     if not names:
-        given = pipeline.config.candidates
-        raise DataError(f"No candidate found at {', '.join(map(shown, given.run + given.model))}.")
-    if chosen is not None and chosen not in names:
+        raise DataError(
+            f"No candidate found at {', '.join(map(shown, patterns))}. "
+            "Put a ranker's file there, or correct `candidates`."
+        )
+    if chosen is None:
+        # Exit code 0 says that every candidate ships, so none that is named may be missing.
+        for path in filterfalse(glob.has_magic, patterns):
+            expand(path)
+        return names
+    if chosen not in names:
         hint = did_you_mean(chosen, names) or f" There are: {', '.join(names)}."
         raise UsageError(f"There is no candidate {chosen!r}.{hint}")
-    return names if chosen is None else [chosen]
+    return [chosen]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 import sqlalchemy.exc
+import yaml
 
 from ranklens_pipeline.assets.gate import Gate
 from ranklens_pipeline.automation.instance import open_instance
@@ -86,8 +87,9 @@ def open_runner(
     try:
         with nullcontext(instance) if instance else open_instance(config) as opened:
             yield Runner(Gate(config, key_prefix=key_prefix), opened)
-    except sqlalchemy.exc.DatabaseError as error:
+    except (sqlalchemy.exc.DatabaseError, yaml.YAMLError) as error:
+        cause = getattr(error, "orig", "its settings cannot be read")
         raise ConfigError(
-            f"Dagster cannot record its runs: {error.orig}. Free some disk space, or delete "
+            f"Dagster cannot record its runs: {cause}. Free some disk space, or delete "
             f"{Path(config.store, 'dagster')} if it is damaged; decisions are kept elsewhere."
         ) from None

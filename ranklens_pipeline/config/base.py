@@ -1,6 +1,7 @@
 """What the sections of the configuration share."""
 
 import glob
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,12 @@ from pydantic import (
 )
 
 from ranklens_pipeline.errors import ConfigError, did_you_mean
+
+_SHAPES = {
+    "model_type": "give keys with values here",
+    "dict_type": "give keys with values here",
+    "tuple_type": "give a list here",
+}
 
 
 class Section(BaseModel):
@@ -43,15 +50,22 @@ class Section(BaseModel):
             # Pydantic's own text quotes the input, which may be a secret in the wrong place.
             problems = (
                 ": ".join(
-                    filter(None, [source, ".".join(map(str, problem["loc"])), problem["msg"]])
+                    filter(None, [source, ".".join(map(str, problem["loc"])), _said(problem)])
                 )
                 for problem in error.errors()
             )
             raise ConfigError("\n".join(problems).replace("Value error, ", "")) from None
 
 
+def _said(problem: Mapping[str, Any]) -> str:
+    """Pydantic names Python's types, which a YAML file does not have."""
+    return _SHAPES.get(problem["type"], str(problem["msg"]))
+
+
 def _anchored(pattern: str, info: ValidationInfo) -> str:
     folder = (info.context or {}).get("folder")
+    if not pattern:
+        raise ValueError("give a path; this one is empty")
     # fsspec takes these for unchanging, so an old verdict would stand for a new file.
     if re.search(r"(?i)^https?://|::.*://|://.*::", pattern):
         raise ValueError(
@@ -61,7 +75,9 @@ def _anchored(pattern: str, info: ValidationInfo) -> str:
     if folder is None or "://" in pattern:
         return pattern
     is_glob = glob.has_magic(pattern) and not (folder / pattern).exists()
-    return str(Path(glob.escape(str(folder)) if is_glob else folder) / Path(pattern).expanduser())
+    # Unlike pathlib's, this leaves a name such as `~old.csv` alone.
+    expanded = os.path.expanduser(pattern)  # noqa: PTH111
+    return str(Path(glob.escape(str(folder)) if is_glob else folder) / expanded)
 
 
 def _local(path: str) -> str:

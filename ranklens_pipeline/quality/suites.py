@@ -23,10 +23,10 @@ def read_suite(path: Path) -> list[Expectation]:
         raise ConfigError(f"{path} holds no expectations. List them as {{type, kwargs}}.")
     suite: list[Mapping[str, Any]] = []
     for number, given in enumerate(listed, start=1):
+        if not (isinstance(given, Mapping) and given.keys() >= {"type", "kwargs"}):
+            raise ConfigError(f"{path}, expectation {number}: give its `type` and its `kwargs`.")
+        expectation = {key: given[key] for key in ("type", "kwargs", "severity") if key in given}
         try:
-            expectation = {
-                key: given[key] for key in ("type", "kwargs", "severity") if key in given
-            }
             parse(expectation)
         except Exception as error:  # The library raises many unrelated types.
             raise ConfigError(f"{path}, expectation {number}: {error}") from None

@@ -162,6 +162,15 @@ def test_a_newer_or_unknown_store_is_refused_untouched(gate, tmp_path, marker, c
     assert [path.name for path in store.iterdir()] == ["store.json"]
 
 
+def test_damaged_settings_of_dagster_name_the_folder_to_delete(gate, tmp_path):
+    config, home = labels_project(tmp_path), tmp_path / ".ranklens" / "dagster"
+    home.mkdir(parents=True)
+    (home / "dagster.yaml").write_text("{")
+    printed = gate(config)
+    assert printed.code == 1
+    assert f"delete {home}" in printed.err
+
+
 def test_pruning_keeps_decisions_and_current_tables(gate, ranklens, tmp_path):
     config = labels_project(tmp_path)
     gate(config)

@@ -120,6 +120,28 @@ def test_no_candidate_is_an_error_and_not_a_success(gate, tmp_path):
     assert gate(config).code == 3
 
 
+def test_a_named_candidate_that_is_missing_is_not_passed_over(gate, tmp_path):
+    named = {"run": ["runs/candidates/next.trec", "runs/candidates/other.trec"]}
+    printed = gate(labels_project(tmp_path, candidates=named))
+    assert (printed.code, printed.out) == (3, "")
+    assert "other.trec" in printed.err
+
+
+@pytest.mark.parametrize(
+    ("settings", "code", "cause"),
+    [
+        ({"gate": None}, 1, "gate: give keys with values"),
+        ({"alerts": None}, 1, "alerts: give a list"),
+        ({"candidates": {"run": ""}}, 1, "empty"),
+        ({"candidates": {"run": "~old.trec"}}, 3, "~old.trec"),
+    ],
+)
+def test_a_slip_in_the_configuration_is_named(gate, tmp_path, settings, code, cause):
+    printed = gate(labels_project(tmp_path, **settings))
+    assert printed.code == code
+    assert cause in printed.err
+
+
 def test_a_folder_is_one_candidate_with_seeds(gate, tmp_path):
     config = labels_project(tmp_path)
     write_run(tmp_path / "runs" / "candidates" / "pair" / "0.trec", "ideal")
