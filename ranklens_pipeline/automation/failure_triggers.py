@@ -8,7 +8,8 @@ from ranklens_pipeline.assets.decision import SHIP_CHECK
 from ranklens_pipeline.assets.gate import Gate
 from ranklens_pipeline.assets.tables import is_backfill
 from ranklens_pipeline.automation import ticks
-from ranklens_pipeline.automation.runner import failure_message, was_interrupted
+from ranklens_pipeline.automation.interrupts import was_interrupted
+from ranklens_pipeline.automation.runner import failure_message
 from ranklens_pipeline.errors import RanklensError
 from ranklens_pipeline.pipeline import Pipeline, notify
 from ranklens_pipeline.pipeline.decision import find_decision, record_invalid

@@ -10,6 +10,7 @@ import yaml
 
 from ranklens_pipeline.assets.gate import Gate
 from ranklens_pipeline.automation.instance import open_instance
+from ranklens_pipeline.automation.interrupts import heeding_stops
 from ranklens_pipeline.automation.jobs import DAILY, GATE, MONITOR, gate_definitions
 from ranklens_pipeline.config.project import Config
 from ranklens_pipeline.errors import ConfigError
@@ -45,17 +46,15 @@ class Runner:
         definition = self._definitions.resolve_job_def(self._gate.name(job))
         # A shared table that an earlier run of this series made need not be a step again.
         keys = set(definition.asset_layer.executable_asset_keys)
-        result = definition.execute_in_process(
-            asset_selection=list(keys - self._done) if keys & self._done else None,
-            partition_key=partition,
-            instance=self._instance,
-            run_config=_QUIET,
-            tags=_TAGS,
-            raise_on_error=False,
-        )
-        # Dagster turns Ctrl+C and SIGTERM into a failed step. They mean stop, not `invalid`.
-        if was_interrupted(result.all_events):
-            raise KeyboardInterrupt
+        with heeding_stops():
+            result = definition.execute_in_process(
+                asset_selection=list(keys - self._done) if keys & self._done else None,
+                partition_key=partition,
+                instance=self._instance,
+                run_config=_QUIET,
+                tags=_TAGS,
+                raise_on_error=False,
+            )
         made = (event.asset_key for event in result.get_asset_materialization_events())
         self._done |= self._shared.intersection(made)
         return None if result.success else failure_message(result.all_events)
@@ -71,13 +70,6 @@ def failure_message(events: Sequence[dg.DagsterEvent]) -> str:
             cause = (error.cause or error).message.strip()
             return f"{event.step_key or 'The run'} failed: {cause}"
     return "The run stopped before it finished."
-
-
-def was_interrupted(events: Sequence[dg.DagsterEvent]) -> bool:
-    """Tell whether a signal ended a run, which says nothing about its inputs."""
-    errors = (getattr(event.event_specific_data, "error", None) for event in events)
-    names = {each.cls_name for error in errors if error for each in (error, error.cause) if each}
-    return not names.isdisjoint({"DagsterExecutionInterruptedError", "KeyboardInterrupt"})
 
 
 @contextmanager

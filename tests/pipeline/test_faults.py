@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ranklens_pipeline.assets.tables import step_errors
-from ranklens_pipeline.automation.runner import was_interrupted
+from ranklens_pipeline.automation.interrupts import was_interrupted
 from ranklens_pipeline.pipeline import Pipeline
 from ranklens_pipeline.pipeline.decision import decide_candidate
 from ranklens_pipeline.pipeline.steps import gate_tables
@@ -226,6 +226,22 @@ def test_an_interrupt_during_a_query_is_no_fault_of_the_data():
             connection.execute("SELECT sum(hash(range)) FROM range(10000000000)")
 
     assert was_interrupted(dg.materialize([joined], raise_on_error=False).all_events)
+
+
+def test_an_interrupt_that_is_swallowed_still_stops_the_next_candidate(gate, ranklens, tmp_path):
+    (tmp_path / "deaf.py").write_text(
+        "import contextlib, signal\n"
+        "from ranklens_pipeline import register_metric\n"
+        "@register_metric(bounds=(0, 1))\n"
+        "def top_grade(lists):\n"
+        "    with contextlib.suppress(BaseException):\n"
+        "        signal.raise_signal(signal.SIGTERM)\n"
+        "    return lists.matrix(1)[:, 0] == 3\n"
+    )
+    config = labels_project(tmp_path, metrics=["deaf:top_grade"])
+    write_run(tmp_path / "runs" / "candidates" / "second.trec", "ideal")
+    assert gate(config).code == 130
+    assert [row["candidate"] for row in history(ranklens, config)["rows"]] == ["next"]
 
 
 def test_a_secret_in_an_error_reaches_no_file_of_the_store(gate, tmp_path, monkeypatch):
