@@ -2,7 +2,8 @@
 
 from ranklens_pipeline.explain.diagnosis import diagnose
 from ranklens_pipeline.explain.explanations import Explainer, explainer
-from ranklens_pipeline.explain.health import export_check, feature_checks
+from ranklens_pipeline.explain.exports import export_check
+from ranklens_pipeline.explain.health import feature_checks
 from ranklens_pipeline.explain.models import MODEL_SUFFIXES, load_model
 from ranklens_pipeline.explain.models.base import Model
 from ranklens_pipeline.explain.results import Diagnosis, Importance, PairExplanation, WorstQueries

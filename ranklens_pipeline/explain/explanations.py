@@ -96,7 +96,7 @@ class Explainer:
             constant=constant,
             counts={"queries": len(candidates), "rows": len(candidates.rows), "repeats": repeats},
             notes=(f"With nothing shuffled, {metric} is {value:.4f}.", *notes, *scorer.notes),
-            checks=scorer_checks(scorer),
+            checks=scorer_checks(scorer, self._queries),
         )
 
     def pair(

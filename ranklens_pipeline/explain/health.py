@@ -1,32 +1,35 @@
-"""Checks that a model is being fed, and was exported, as it was trained."""
+"""Checks that the features which a model relies on are alive."""
 
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from ranklens_pipeline import inputs
 from ranklens_pipeline.checks import Check
-from ranklens_pipeline.explain.models import as_model
-from ranklens_pipeline.explain.models.onnx import OnnxModel
 from ranklens_pipeline.explain.scoring import Scorer, listed
-from ranklens_pipeline.inputs.arrays import Mask
+from ranklens_pipeline.inputs.arrays import Floats, Mask, contiguous
 from ranklens_pipeline.inputs.features import features as read_features
+from ranklens_pipeline.inputs.grouping import group_rows
+from ranklens_pipeline.segments import segment_label
+from ranklens_pipeline.stats.groups import Groups
+from ranklens_pipeline.stats.pairing import lay_out
 
 TOLERATED_SHARE = 0.01
-"""A constant feature or a lossy export blocks above this share of the importance or queries."""
-ROUNDING = 1e-5
-"""Scores this close, relative to the largest, may be swapped by adding up in float32."""
+"""Features that hold no more of the model's own importance than this matter little."""
+NEARLY_ALL = 0.95
+MIN_QUERIES = 20
+"""In a smaller segment, a rare feature may well have one value."""
 N_SAMPLES = 5
 
 
 def feature_checks(
-    model: Any, features: Any, *, may_be_constant: Collection[str] = ()
+    model: Any, features: Any, *, may_be_constant: Collection[str] = (), queries: Any = None
 ) -> tuple[Check, ...]:
     """Check that no feature which the model relies on is null, or constant, in every row.
 
-    A model that can match its features only by position gets a warning too.
+    One that is so in nearly every row, or in a whole segment of `queries`, may be meant to be, and
+    gets a warning. So does a model that can match its features only by position.
     """
     scorer = Scorer(model, read_features(features))
     unnamed = (
@@ -40,77 +43,72 @@ def feature_checks(
         )
         for note in scorer.notes
     )
-    return (*scorer_checks(scorer, may_be_constant), *unnamed)
+    described = None if queries is None else inputs.queries(queries)
+    return (*scorer_checks(scorer, described, may_be_constant), *unnamed)
 
 
-def scorer_checks(scorer: Scorer, may_be_constant: Collection[str] = ()) -> tuple[Check, ...]:
+def scorer_checks(
+    scorer: Scorer, queries: inputs.Queries | None, may_be_constant: Collection[str] = ()
+) -> tuple[Check, ...]:
     matrix, shares = scorer.matrix, scorer.own_importance
     watched = np.array([name not in may_be_constant for name in scorer.names])
     if shares is not None:
         watched &= shares > 0
 
-    def check(state: str, faulty: Mask, *, blocking: bool) -> Check:
-        names = [scorer.names[index] for index in np.flatnonzero(faulty & watched)]
-        found = f": {listed(names)}" if names else ""
+    def check(name: str, state: str, found: list[dict[str, str]], *, blocking: bool) -> Check:
+        named = listed([" in ".join(row.values()) for row in found])
+        n_features = len({row["feature"] for row in found})
         return Check(
-            name=f"{state}_features",
-            observed=len(names),
+            name=f"{name}_features",
+            observed=n_features,
             high=0,
-            blocking=blocking or not names,
-            message=f"{len(names)} of the features that {scorer.model.name} reads are {state} "
-            f"throughout {scorer.features.name}{found}.",
+            blocking=blocking or not found,
+            message=f"{n_features} of the features that {scorer.model.name} reads are {state} "
+            f"{scorer.features.name}{': ' * bool(found)}{named}.",
             remedy="Look for a job that stopped, a join that failed or categories that were "
             "renamed. If this is expected, list them under explain.may_be_constant.",
-            samples=tuple({"feature": name} for name in names[:N_SAMPLES]),
+            samples=tuple(found[:N_SAMPLES]),
         )
 
-    constant = np.all(matrix == matrix[0], axis=0)
+    def among(faulty: Mask, **where: str) -> list[dict[str, str]]:
+        return [{"feature": scorer.names[i], **where} for i in np.flatnonzero(faulty & watched)]
+
+    null, constant = np.all(np.isnan(matrix), axis=0), np.all(matrix == matrix[0], axis=0)
     # Only a model that weighs its features shows that one of them varied in training.
     matters = shares is not None and bool(shares @ (constant & watched) > TOLERATED_SHARE)
+    # Sparse features are common, and a model leans little on most of them.
+    suspect = ~null & ~constant & (shares is None or shares > TOLERATED_SHARE)
+    partly = among(suspect & _nearly_one_value(matrix), where="nearly all rows")
+    for segment, dead in (_dead_by_segment(scorer, queries) if queries else {}).items():
+        partly += among(suspect & dead, where=segment_label(segment))
     return (
-        check("null", np.all(np.isnan(matrix), axis=0), blocking=True),
-        check("constant", constant, blocking=matters),
+        check("null", "null throughout", among(null), blocking=True),
+        check("constant", "constant throughout", among(constant), blocking=matters),
+        check("partly_dead", "null or constant in a large part of", partly, blocking=False),
     )
 
 
-def export_check(source: Any, export: Any, features: Any) -> Check:
-    """Check that an export orders each query's documents as its source model does."""
-    features, source, export = read_features(features), as_model(source), as_model(export)
-    if isinstance(export, OnnxModel):
-        export = export.exported_from(source)
-    expected, actual = (Scorer(model, features).scores for model in (source, export))
-    ids = features.table.select(["query_id", "doc_id"])
-    order = pc.sort_indices(
-        ids.append_column("score", pa.array(expected)),
-        [("query_id", "ascending"), ("score", "descending")],
-    ).to_numpy()
-    queries, docs = ids.take(order).columns
+def _nearly_one_value(matrix: Floats) -> Mask:
+    """Such a value, or null, is the median of almost any sample of the rows."""
+    sample = matrix[np.random.default_rng(0).integers(len(matrix), size=101)]
+    median = np.sort(sample, axis=0)[len(sample) // 2]
+    same = (matrix == median) | (np.isnan(matrix) & np.isnan(median))
+    return np.asarray(same.mean(axis=0) >= NEARLY_ALL)
 
-    # Two orders are the same if they agree on every pair of neighbours in one of them.
-    lead, exported_lead = -np.diff(expected[order]), -np.diff(actual[order])
-    noise, exported_noise = (ROUNDING * np.abs(scores).max() for scores in (expected, actual))
-    differs = pc.equal(queries[:-1], queries[1:]).to_numpy() & (
-        (exported_lead < -exported_noise)
-        | ((lead > noise) & (exported_lead <= 0))
-        | ((lead == 0) & (exported_lead > exported_noise))
-    )
-    rows = np.flatnonzero(differs)
-    n_changed, n_queries = len(queries.take(rows).unique()), len(queries.unique())
-    pairs = pa.table(
-        {
-            "query_id": queries.take(rows),
-            "doc_id": docs.take(rows),
-            "next_doc_id": docs.take(rows + 1),
-        }
-    )
-    return Check(
-        name="export_order",
-        observed=n_changed / n_queries,
-        high=0,
-        blocking=not 0 < n_changed / n_queries <= TOLERATED_SHARE,
-        message=f"{export.name} ranks {n_changed:,} of {n_queries:,} queries differently from "
-        f"{source.name}.",
-        remedy="Export it again. If they still differ, look for features that float32 cannot tell "
-        "apart, such as timestamps and large ids, and rescale them before training.",
-        samples=tuple(pairs.slice(0, N_SAMPLES).to_pylist()),
-    )
+
+def _dead_by_segment(scorer: Scorer, queries: inputs.Queries) -> dict[str, Mask]:
+    """Return the features that are null, or constant, throughout each value of each column."""
+    rows = group_rows(scorer.features.table, ["query_id"])
+    cuts = [(column,) for column in queries.segment_columns]
+    layout = lay_out(contiguous(rows.keys["query_id"]), cuts, queries, [])
+    order, starts = slice(None) if rows.order is None else rows.order, Groups(layout.sizes).starts
+    dead = np.empty((len(layout.segments), len(scorer.names)), np.bool_)
+    for index, column in enumerate(scorer.matrix.T):
+        values = np.where(np.isnan(column), np.inf, column)[order]
+        low, high = (end.reduceat(values, rows.offsets[:-1]) for end in (np.minimum, np.maximum))
+        lowest = np.minimum.reduceat(low[layout.members], starts)
+        highest = np.maximum.reduceat(high[layout.members], starts)
+        # A feature of the query itself, such as its device, is rightly constant in a segment.
+        dead[:, index] = (lowest == np.inf) | ((lowest == highest) & (low < high).any())
+    is_large = layout.sizes >= MIN_QUERIES
+    return {layout.segments[index]: dead[index] for index in np.flatnonzero(is_large)}

@@ -26,6 +26,32 @@ def test_a_feature_that_turned_null_or_constant_blocks(booster, frame):
     assert failures(booster, broken, may_be_constant=["price", "match"]) == {}
 
 
+@pytest.mark.parametrize("dead_value", [np.nan, 0.0])
+@pytest.mark.parametrize(("n_alive", "warns"), [(30, True), (60, False)])
+def test_a_feature_that_died_in_nearly_all_rows_warns(booster, frame, dead_value, n_alive, warns):
+    frame.loc[n_alive:, "match"] = dead_value
+    assert len(frame) == 720
+    assert failures(booster, frame) == (
+        {"partly_dead_features": (["match"], False)} if warns else {}
+    )
+
+
+@pytest.mark.parametrize("dead_value", [np.nan, 0.0])
+def test_a_feature_that_died_in_one_segment_warns_and_names_it(frame, dead_value):
+    devices = np.repeat(["tv", "mobile", "desktop"], [5, 25, 30])
+    queries = pd.DataFrame({"query_id": frame["query_id"].unique(), "device": devices})
+    frame = frame[[*IDS, "match", "price"]].assign(is_mobile=np.repeat(devices == "mobile", 12) * 1)
+    frame.loc[:59, "price"] = dead_value
+    assert failures(lambda x: x["match"], frame, queries=queries) == {}
+
+    frame.loc[frame["is_mobile"] == 1, "match"] = dead_value
+    shuffled = frame.sample(frac=1, random_state=0)
+    checks = feature_checks(lambda x: x["is_mobile"], shuffled, queries=queries)
+    (warning,) = (check for check in checks if not check.passed)
+    assert not warning.blocking
+    assert warning.message.endswith(": match in device=mobile.")
+
+
 def test_renamed_categories_count_as_null(booster, frame):
     frame["brand"] = frame["brand"].cat.rename_categories(str.upper)
     assert failures(booster, frame) == {"null_features": (["brand"], True)}
