@@ -55,7 +55,8 @@ def diagnose(
 
     Causes need only the runs. With `features` and the model behind either run, or one model for
     each seed, the swaps are traced to features. Where a query has several lists or seeds, the
-    baseline's best list is set against the candidate's worst.
+    baseline's best list is set against the candidate's worst. If `queries` have weights, a loss
+    counts half by its query's share of the traffic.
     """
     top, seed = at_least(1, top=top), at_least(0, seed=seed)
     metric, qrels, segment = parse_metric(metric), inputs.qrels(qrels), _as_segment(segment)
@@ -67,8 +68,8 @@ def diagnose(
     if (old_models or new_models) and features is None:
         raise UsageError("A model explains nothing without the `features` that it scores.")
 
-    lost, counts = _lost_queries(old, new, qrels, metric, segment, queries)
-    ids, losses = lost["query_id"].combine_chunks(), -lost["delta"].to_numpy()
+    lost, losses, counts = _lost_queries(old, new, qrels, metric, segment, queries)
+    ids = lost["query_id"].combine_chunks()
     before = Side.of(old, ids, qrels, metric, of_runs, best=True)
     after = Side.of(new, ids, qrels, metric, of_runs, best=False)
     swaps = find_swaps(before, after, metric)
@@ -117,8 +118,8 @@ def _lost_queries(
     metric: Metric,
     segment: Segment,
     queries: inputs.Queries | None,
-) -> tuple[pa.Table, dict[str, int]]:
-    """Return the segment's losses as a comparison counts them, the largest first."""
+) -> tuple[pa.Table, Floats, dict[str, int]]:
+    """Return the segment's lost queries and the weight of each loss, the heaviest first."""
     paired = compare(
         old, new, qrels, [metric], by=[tuple(segment)], queries=queries, test="t"
     ).paired
@@ -133,8 +134,11 @@ def _lost_queries(
         "candidate": paired.scores.candidate[paired.members, 0],
         "delta": deltas,
     }
-    lost = pa.table(columns).filter(deltas < 0).sort_by("delta")
-    return lost, {"n_queries": len(deltas), "n_lost": len(lost), "n_won": int((deltas > 0).sum())}
+    # Harm by count and harm by traffic can each block, so neither may hide the other here.
+    losses = -deltas * (paired.shares() + paired.shares(weighted=True))[:, 0]
+    lost = np.argsort(-losses, kind="stable")[: np.count_nonzero(deltas < 0)]
+    counts = {"n_queries": len(deltas), "n_lost": len(lost), "n_won": int((deltas > 0).sum())}
+    return pa.table(columns).take(lost), losses[lost], counts
 
 
 def _swap_table(

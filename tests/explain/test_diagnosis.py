@@ -52,6 +52,17 @@ def test_each_cause_is_found_from_runs_alone():
     )
 
 
+def test_a_loss_counts_half_by_traffic():
+    weights = dict.fromkeys(CHANGED, 0) | {"sunk": 9, "same": 1}
+    queries = pd.DataFrame({"query_id": list(weights), "weight": list(weights.values())})
+    diagnosis = rl.diagnose(BASELINE, CANDIDATE, QRELS, "mrr(rel=3)", queries=queries)
+    assert diagnosis.table["query_id"].to_pylist() == ["sunk", "empty", "gone", "level", "novel"]
+    # By count the losses are 1, 1 and three halves among six queries; by traffic, 0.9 of a half.
+    shares = {row["cause"]: row["share"] for row in diagnosis.causes.to_pylist()}
+    assert shares["demoted"] == pytest.approx((0.5 / 6 + 0.45) / (3.5 / 6 + 0.45))
+    assert shares["no results"] == pytest.approx((1 / 6) / (3.5 / 6 + 0.45))
+
+
 def test_causes_cover_every_loss_and_lists_only_the_top():
     documents = pd.DataFrame({"doc_id": ["good"], "title": ["Oak desk"]})
     diagnosis = rl.diagnose(BASELINE, CANDIDATE, QRELS, "mrr(rel=3)", top=2, documents=documents)
