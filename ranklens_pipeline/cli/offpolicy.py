@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, get_args
 
@@ -95,8 +96,9 @@ def _refuse_idle_flags(arguments: argparse.Namespace) -> None:
 
 def _from_positions(arguments: argparse.Namespace) -> Estimates:
     queries, cuts = shared.load_queries(arguments), shared.cuts(arguments)
-    candidate = shared.load_ranker(arguments, arguments.run)
-    baseline = arguments.baseline and shared.load_ranker(arguments, arguments.baseline)
+    read = partial(shared.load_ranker, arguments)
+    candidate = sources.ranker(arguments.run, cuts, read)
+    baseline = arguments.baseline and sources.ranker(arguments.baseline, cuts, read)
     given, statistics = _given_propensity(arguments), _statistics(arguments)
     return offpolicy.estimate(
         statistics,

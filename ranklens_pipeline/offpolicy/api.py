@@ -1,6 +1,7 @@
 """The two ways in: a notebook's call, and the gate's."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline import inputs
-from ranklens_pipeline.checks import enforce
+from ranklens_pipeline.checks import blocking_failures, enforce
 from ranklens_pipeline.config.offpolicy import ESTIMATORS, Limits, OffPolicySettings
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.offpolicy import sources
+from ranklens_pipeline.offpolicy.click_models import clearly_better
 from ranklens_pipeline.offpolicy.discounts import Discount, varying_columns
 from ranklens_pipeline.offpolicy.estimates import Estimates, Estimation, Options
 from ranklens_pipeline.offpolicy.evidence import RewardEvidence
@@ -52,7 +54,8 @@ def estimate(
         clip: the most that a weight, discount / propensity, may be.
         by: segment columns of the log or of `queries`. An inner list crosses columns.
         features: a feature table for the reward model of `dr`.
-        allow_degenerate: return the numbers even if the weights fail their checks.
+        allow_degenerate: return the numbers even if the weights fail their checks. They are no
+            evidence for a verdict.
         sensitivity: also work under other curves and clips, for `.sensitivity` and `.evidence`.
         columns: the log's names for `impression`, `query`, `doc`, `position` and `reward`.
 
@@ -61,7 +64,7 @@ def estimate(
     """
     worth, cap = Discount.parse(discount), checked_clip(clip)
     rankers = {CANDIDATE: run} if baseline is None else {CANDIDATE: run, BASELINE: baseline}
-    seeds = {role: inputs.ranker(ranker) for role, ranker in rankers.items()}
+    seeds = {role: sources.ranker(ranker, as_cuts(by)) for role, ranker in rankers.items()}
     wanted = chain(*as_cuts(by), *map(varying_columns, seeds.values()))
     statistics, propensity = statistics_and_propensity(log, propensity, wanted, **columns)
     options = Options(
@@ -76,6 +79,8 @@ def estimate(
     estimates = _estimates(statistics, seeds, propensity, worth, by, options)
     if not allow_degenerate:
         enforce(estimates.checks)
+    if failures := blocking_failures(estimates.checks):
+        return replace(estimates, evidence=RewardEvidence(refusal=str(failures[0])))
     return estimates
 
 
@@ -92,12 +97,12 @@ def estimate_for_gate(
     seed: int = 0,
 ) -> Estimates:
     """Compare two rankers on daily aggregates. Failed checks and refusals are returned."""
-    if propensity.refusal:
+    if refusal := propensity.refusal or _misfit(propensity):
         return Estimates(
             table=pa.table({"estimator": pa.array([], pa.string())}),
-            notes=(propensity.refusal,),
+            notes=(refusal,),
             propensity=propensity,
-            evidence=RewardEvidence(refusal=propensity.refusal),
+            evidence=RewardEvidence(refusal=refusal),
         )
     deciding = "cascade" if propensity.click_model == "cascade" else "policy_aware"
     # The weights that decide must be among those that are checked.
@@ -112,6 +117,19 @@ def estimate_for_gate(
     )
     seeds = {CANDIDATE: inputs.ranker(candidate), BASELINE: inputs.ranker(baseline)}
     return _estimates(statistics, seeds, propensity, Discount.parse(settings.discount), by, options)
+
+
+def _misfit(propensity: Propensity) -> str | None:
+    """The cascade estimator leaves in all the bias of users who look less as they go down."""
+    if (
+        propensity.click_model == "cascade"
+        and clearly_better(propensity.click_models) == "position"
+    ):
+        return (
+            "The position-based click model fits the log clearly better than the cascade model. "
+            "Set offpolicy.click_model to position."
+        )
+    return None
 
 
 def _known(estimators: str | Sequence[str], click_model: str) -> list[str]:

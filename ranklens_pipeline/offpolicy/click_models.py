@@ -54,19 +54,16 @@ def compare_click_models(log: Any, *, seed: int = 0, **columns: str) -> Result:
             "std_error": np.full(2, ratio(np.sqrt(scatter), n_rows)),
         }
     )
-    better = _clearly_better(table)
+    better = clearly_better(table)
     verdict = f"The {better} click model fits" if better else "Neither click model clearly fits"
     counts = {"held_out_rows": int(n_rows), "better": better}
     return Result(table=table, counts=counts, notes=(f"{verdict} the log better.",))
 
 
-def cascade_fits_better(click_models: pa.Table | None) -> bool:
-    return click_models is not None and _clearly_better(click_models) == "cascade"
-
-
-def _clearly_better(table: pa.Table) -> str | None:
-    leading = (r["model"] for r in table.to_pylist() if r["lead"] > CLEAR_LEAD * r["std_error"])
-    return next(leading, None)
+def clearly_better(click_models: pa.Table | None) -> str | None:
+    """Return the click model that fits clearly better, if they were compared and one does."""
+    rows = [] if click_models is None else click_models.to_pylist()
+    return next((row["model"] for row in rows if row["lead"] > CLEAR_LEAD * row["std_error"]), None)
 
 
 def _trials(clicks: Clicks) -> Trials:

@@ -12,7 +12,7 @@ from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.inputs.arrays import Floats, Mask
 from ranklens_pipeline.offpolicy.bounds import evidence_rows
-from ranklens_pipeline.offpolicy.click_models import cascade_fits_better
+from ranklens_pipeline.offpolicy.click_models import clearly_better
 from ranklens_pipeline.offpolicy.clicks import Segments
 from ranklens_pipeline.offpolicy.estimators import MODEL_FREE, DoublyRobust, Estimator, Weights
 from ranklens_pipeline.offpolicy.evidence import RewardEvidence
@@ -88,7 +88,7 @@ class Estimation:
         open_to, clip = self.propensity.at_ends(), self.options.clip
         if not open_to:
             return evidence_rows(self.study, self.exposure, self.propensity.source, clip)
-        if cascade_fits_better(self.propensity.click_models):
+        if clearly_better(self.propensity.click_models) == "cascade":
             open_to["the cascade model"] = Propensity.cascade()
         return pa.concat_tables(
             evidence_rows(self.study, self._under(assumed), name, clip)

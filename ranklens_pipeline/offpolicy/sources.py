@@ -1,12 +1,15 @@
 """Whatever a caller hands in, as the tables that the estimators read."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
 
 from ranklens_pipeline import events, inputs
-from ranklens_pipeline.errors import UsageError
+from ranklens_pipeline.errors import DataError, UsageError
+from ranklens_pipeline.segments import Cut
 
 if TYPE_CHECKING:
     from ranklens_pipeline.inputs.features import Features
@@ -35,6 +38,17 @@ def statistics(
     logged = events.log_columns(log) if wanted else []
     present = [name for name in wanted if inputs.find_column(logged, name)]
     return events.click_statistics(log, segments=present, cascade=cascade, **columns)
+
+
+def ranker(
+    source: Any, cuts: Iterable[Cut], read: Callable[..., tuple[inputs.Run, ...]] = inputs.ranker
+) -> tuple[inputs.Run, ...]:
+    """Read a ranker with those of the cuts' columns by which its lists of one query may differ."""
+    columns = []
+    for name in dict.fromkeys(chain(*cuts)):
+        with suppress(DataError):
+            columns += [name] * all(r.has_lists for r in read(source, segments=[name], lazy=True))
+    return read(source, segments=columns)
 
 
 def deepest_position(statistics: "events.ClickStatistics") -> int:

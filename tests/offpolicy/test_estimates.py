@@ -107,10 +107,13 @@ def test_seeds_are_averaged():
 def test_a_list_for_one_device_meets_that_devices_impressions():
     log = log_of(("q", "a* b"), ("q", "a* b")).append_column("device", [["tv"] * 2 + ["pc"] * 2])
     lists = {"query_id": ["q"] * 4, "doc_id": [*"abba"], "device": ["tv", "tv", "pc", "pc"]}
-    run = rl.run(pa.table({**lists, "list_id": [1, 1, 2, 2]}), segments="device")
-    result = rl.estimate(log, run, HALVING, by="device")
-    assert row(result, "ips", device="tv")["value"] == 1
-    assert row(result, "ips", device="pc")["value"] == pytest.approx(SECOND)
+    table = pa.table({**lists, "list_id": [1, 1, 2, 2]})
+    for run in (table, rl.run(table, segments="device")):
+        result = rl.estimate(
+            log.append_column("os", [["x"] * 4]), run, HALVING, by=["os", "device"]
+        )
+        assert row(result, "ips", device="tv")["value"] == 1
+        assert row(result, "ips", device="pc")["value"] == pytest.approx(SECOND)
     without_devices = rl.estimate(log.drop_columns("device"), run, HALVING)
     assert row(without_devices, "ips")["value"] == pytest.approx((1 + SECOND) / 2)
 

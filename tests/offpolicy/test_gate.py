@@ -8,6 +8,7 @@ import pytest
 
 import ranklens_pipeline as rl
 from ranklens_pipeline.checks import blocking_failures
+from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.events import click_statistics
 from tests.offpolicy.worlds import (
     SECOND,
@@ -128,6 +129,27 @@ def test_a_cascade_log_is_also_judged_as_one(shop):
         labels = for_gate(own, old, new).evidence.table["propensity"].to_pylist()
         assert ("the cascade model" in labels) == expected
     assert verdict(statistics, old, new, click_model="cascade") == "ship"
+
+
+def test_the_cascade_model_decides_nothing_on_a_log_that_it_does_not_fit():
+    world, true_order, reverse = misleading_pair()
+    log = world.log(reverse, 40_000, jitter=1)
+    assert log.true_value(true_order) > 1.05 * log.true_value(reverse)
+    statistics = click_statistics(log.table, cascade=True)
+    misled = rl.estimate(statistics, reverse, rl.Propensity.cascade(), baseline=true_order)
+    assert misled.rows[0]["delta_ci_low"] > 0
+    for rankers in [(true_order, reverse), (reverse, true_order)]:
+        decision = rl.decide(rewards=for_gate(statistics, *rankers, click_model="cascade").evidence)
+        assert decision.verdict == "inconclusive"
+        assert "click_model" in " ".join(decision.reasons)
+
+
+def test_degenerate_weights_that_were_only_asked_to_be_seen_do_not_ship(shop):
+    world, old, _, statistics = shop
+    options = {"baseline": old, "limits": Limits(min_ess_share=0.99), "allow_degenerate": True}
+    estimates = rl.estimate(statistics, world.ranker(0), rl.Propensity.power(1), **options)
+    assert estimates.rows[0]["delta_ci_low"] > 0
+    assert rl.decide(rewards=estimates.evidence).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("propensity", ["estimate", {"eta": 1}])
