@@ -1,6 +1,6 @@
 """`ranklens offpolicy` for two rankers on a 40M-row log, against one GROUP BY of that log.
 
-python -m benchmarks.speed_offpolicy [--scale]
+python -m benchmarks.speed_offpolicy
 """
 
 import json
@@ -96,4 +96,5 @@ def measure(n_queries):
 
 if __name__ == "__main__":
     duckdb.execute("SET enable_progress_bar = false")
-    measure(100_000 if "--scale" in sys.argv else 10_000)
+    for n_queries in (10_000, 100_000):
+        measure(n_queries)

@@ -48,7 +48,8 @@ def ranker(
     for name in dict.fromkeys(chain(*cuts)):
         with suppress(DataError):
             columns += [name] * all(r.has_lists for r in read(source, segments=[name], lazy=True))
-    return read(source, segments=columns)
+    # Only the top of each list counts, so the rest need never be in memory.
+    return read(source, segments=columns, lazy=True)
 
 
 def deepest_position(statistics: "events.ClickStatistics") -> int:
