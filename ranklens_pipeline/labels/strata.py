@@ -8,10 +8,7 @@ import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import UsageError
 from ranklens_pipeline.inputs import Queries
-from ranklens_pipeline.inputs.arrays import (
-    Indices,
-    stable_order,
-)
+from ranklens_pipeline.inputs.arrays import Indices, stable_order
 from ranklens_pipeline.inputs.grouping import positions_in
 
 

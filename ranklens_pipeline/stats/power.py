@@ -8,11 +8,11 @@ from scipy.special import ndtri
 POWER = 0.8
 
 
-def detectable_effect(std_error: Any, level: float, power: float = POWER) -> Any:
-    """Return the true change that a one-sided test at `level` finds with probability `power`."""
-    return (ndtri(power) - ndtri(level)) * std_error
+def detectable_effect(std_error: Any, level: float) -> Any:
+    """Return the true change that a one-sided test at `level` finds with probability `POWER`."""
+    return (ndtri(POWER) - ndtri(level)) * std_error
 
 
-def queries_to_detect(effect: Any, deviation: Any, level: float, power: float = POWER) -> Any:
+def queries_to_detect(effect: Any, deviation: Any, level: float) -> Any:
     """Return the number of queries at which `effect` is the detectable one."""
-    return np.ceil((detectable_effect(deviation, level, power) / effect) ** 2)
+    return np.ceil((detectable_effect(deviation, level) / effect) ** 2)

@@ -49,6 +49,22 @@ def test_the_command_gives_the_numbers_of_the_library(offpolicy):
     assert printed.json["counts"]["propensity"] == "given as eta 1"
 
 
+def test_a_run_with_a_list_per_device_is_not_averaged_over_devices(ranklens, tmp_path):
+    log, run = tmp_path / "log.csv", tmp_path / "run.csv"
+    log.write_text(
+        "impression_id,query_id,doc_id,position,reward,device\n"
+        "1,q,a,1,1,tv\n1,q,b,2,0,tv\n2,q,a,1,1,pc\n2,q,b,2,0,pc\n"
+    )
+    run.write_text("query_id,list_id,device,doc_id,rank\nq,1,tv,a,1\nq,2,pc,b,1\n")
+    options = "--eta 1 --segments device --estimators ips --format json"
+    rows = ranklens("offpolicy", "--log", log, "--run", run, *options.split()).json["rows"]
+    assert {row["segment"].get("device"): row["value"] for row in rows} == {
+        None: 0.5,
+        "tv": 1,
+        "pc": 0,
+    }
+
+
 def test_columns_can_be_renamed(offpolicy):
     line = "--run new.csv --format json"
     renames = "--doc-column sku --reward-column clicked --position-column slot"
