@@ -63,6 +63,8 @@ class Pipeline:
     def __exit__(self, *raised: object) -> None:
         self.store.digests.save()
         self._opened.close()
+        # Dagster holds on to a finished run's resources, and these tables can be gigabytes.
+        self._entries.clear()
 
     def afresh(self) -> Pipeline:
         """Return a pipeline that sees the inputs as they are now."""
@@ -92,8 +94,9 @@ class Pipeline:
         date = dt.date.fromisoformat(day)
         if date not in self._day_inputs:
             assert self.config.events is not None
-            # Finding the files of many days costs little more than finding those of one.
-            dates = {date, *map(dt.date.fromisoformat, self.days)} - self._day_inputs.keys()
+            # One scan serves all of `days`, if they were asked for. A daily run needs its own.
+            wanted = map(dt.date.fromisoformat, vars(self).get("days", ()))
+            dates = {date, *wanted} - self._day_inputs.keys()
             self._day_inputs |= day_inputs(
                 self.engine,
                 self.config.events,

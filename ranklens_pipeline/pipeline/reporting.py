@@ -59,7 +59,7 @@ def _findings(pipeline: Pipeline, record: DecisionRecord, decision: Decision) ->
 
     explanations, queries, documents = map(result, ("explanations", "queries", "documents"))
     funnel = {
-        day: entry.value.counts
+        day: entry.counts
         for (table, day), entry in entries.items()
         if table == "impression_log" and entry.description
     }

@@ -68,6 +68,13 @@ class Entry:
 
         return decode(self.description, self.folder)
 
+    @property
+    def counts(self) -> Any:
+        """The value's `counts`, without reading its tables."""
+        from ranklens_pipeline.storage.codec import decode
+
+        return decode(self.description["fields"]["counts"], self.folder)
+
 
 class Store:
     """One folder of tables and decisions."""
