@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ranklens_pipeline.inputs.features import Features
 
 
+Read = Callable[..., tuple[inputs.Run, ...]]
 ROLES = ("impression", "query", "doc", "position", "reward")
 
 
@@ -40,16 +41,18 @@ def statistics(
     return events.click_statistics(log, segments=present, cascade=cascade, **columns)
 
 
-def ranker(
-    source: Any, cuts: Iterable[Cut], read: Callable[..., tuple[inputs.Run, ...]] = inputs.ranker
-) -> tuple[inputs.Run, ...]:
-    """Read a ranker with those of the cuts' columns by which its lists of one query may differ."""
+def ranker(source: Any, cuts: Iterable[Cut], read: Read = inputs.ranker) -> tuple[inputs.Run, ...]:
+    # Only the top of each list counts, so the rest need never be in memory.
+    return read(source, segments=list_columns(source, chain(*cuts), read), lazy=True)
+
+
+def list_columns(source: Any, names: Iterable[str], read: Read) -> list[str]:
+    """Return those of some columns by which a ranker's lists of one query may differ."""
     columns = []
-    for name in dict.fromkeys(chain(*cuts)):
+    for name in dict.fromkeys(names):
         with suppress(DataError):
             columns += [name] * all(r.has_lists for r in read(source, segments=[name], lazy=True))
-    # Only the top of each list counts, so the rest need never be in memory.
-    return read(source, segments=columns, lazy=True)
+    return columns
 
 
 def deepest_position(statistics: "events.ClickStatistics") -> int:

@@ -49,7 +49,11 @@ def ranker(pipeline: Pipeline, partition: str) -> Sources:
         config.explain.allow_pickle,
         config.explain.may_be_constant,
     ]
-    cutting = [config.cuts, bool(config.qrels), config.events and config.events.segments]
+    cutting = [
+        config.cuts,
+        bool(config.qrels),
+        config.events and [config.events.segments, config.event_columns],
+    ]
     return Sources(
         [*found.files, *found.exported_from], settings=[found.is_model, reading, cutting]
     )

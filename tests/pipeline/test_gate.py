@@ -1,4 +1,5 @@
 import csv
+from itertools import product
 from pathlib import Path
 
 import dagster as dg
@@ -271,3 +272,26 @@ def test_the_file_from_init_is_a_working_gate(ranklens, gate, tmp_path):
     write_run(tmp_path / "runs" / "production.trec", "reversed")
     write_run(tmp_path / "runs" / "next" / "new.trec", "ideal")
     assert verdicts(gate(config)) == {"new": "ship"}
+
+
+def test_a_clicks_only_gate_keeps_the_lists_of_each_device_apart(gate, tmp_path):
+    liked = {"tv": "a", "pc": "b"}
+    log = ["impression_id,query_id,doc_id,position,reward,device,ts"]
+    for n, (query, device, _) in enumerate(product(range(25), liked, range(10))):
+        for position, doc in enumerate("ab", start=1):
+            reward = int(doc == liked[device])
+            log.append(f"{n},q{query},{doc},{position},{reward},{device},2026-01-01T12:00:00Z")
+    (tmp_path / "log.csv").write_text("\n".join(log))
+    # Averaged over devices, the two rankers would be the same.
+    for name, tops in {"old": "ab", "new": "ba"}.items():
+        lists = product(range(25), zip(liked, tops, strict=True))
+        rows = [f"q{query},{device},{device},{doc},1\n" for query, (device, doc) in lists]
+        (tmp_path / f"{name}.csv").write_text(
+            "query_id,list_id,device,doc_id,rank\n" + "".join(rows)
+        )
+    (tmp_path / "ranklens.yaml").write_text(
+        "baseline: {run: old.csv}\ncandidates: {run: new.csv}\nsegments: [device]\n"
+        "events: {log: log.csv, start: 2026-01-01, end: 2026-01-01}\n"
+        "offpolicy: {propensity: {table: [1, 1], measured: true}}\n"
+    )
+    assert verdicts(gate(tmp_path / "ranklens.yaml")) == {"new": "block"}

@@ -1,6 +1,7 @@
 """Runs, from files or from models, and their metrics."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ranklens_pipeline import explain, inputs, metrics, stats
@@ -8,7 +9,13 @@ from ranklens_pipeline.checks import Check
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import features as feature_files
 from ranklens_pipeline.inputs.sources import stem
-from ranklens_pipeline.pipeline.builders.stored import StoredRanker, query_columns, table_of
+from ranklens_pipeline.offpolicy.sources import list_columns
+from ranklens_pipeline.pipeline.builders.stored import (
+    StoredRanker,
+    queries_of,
+    query_columns,
+    table_of,
+)
 from ranklens_pipeline.pipeline.files import Ranker
 from ranklens_pipeline.pipeline.step import Task
 from ranklens_pipeline.results import Result
@@ -68,14 +75,25 @@ def label_cuts(task: Task) -> list[Cut]:
 def _read(task: Task, ranker: Ranker) -> Seeds:
     known = query_columns(task)
     own = [column for cut in label_cuts(task) for column in cut if column not in known]
-    columns = task.config.columns.of("run")
-    return inputs.ranker(list(ranker.files), **columns, segments=own, strict=task.config.strict)
+    config, files = task.config, list(ranker.files)
+    options: dict[str, Any] = {**config.columns.of("run"), "strict": config.strict}
+    read = partial(inputs.ranker, **options)
+    if config.events:
+        logged = (name for name in config.event_columns if name not in known)
+        own += list_columns(files, logged, read)
+    return read(files, segments=own)
 
 
 def _scored(task: Task, ranker: Ranker) -> tuple[Seeds, list[Check]]:
     table, models = features_of(task), models_of(task, ranker) or []
-    steady = task.config.explain.may_be_constant
-    checks = [c for m in models for c in explain.feature_checks(m, table, may_be_constant=steady)]
+    checks: list[Check] = []
+    for model in models:
+        checks += explain.feature_checks(
+            model,
+            table,
+            may_be_constant=task.config.explain.may_be_constant,
+            queries=queries_of(task),
+        )
     for source, export in zip(_source_models(task, ranker), models, strict=False):
         checks.append(explain.export_check(source, export, table))
     named = zip(models, map(stem, ranker.files), strict=True)
