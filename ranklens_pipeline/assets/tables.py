@@ -67,11 +67,8 @@ def step_errors() -> Iterator[None]:
         yield
     except RanklensError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
-    except RuntimeError as error:
-        # This is all that DuckDB leaves of a signal that comes during a query.
-        if str(error) == "Query interrupted":
-            raise dg.DagsterExecutionInterruptedError from None
-        raise
+    except KeyboardInterrupt:
+        raise dg.DagsterExecutionInterruptedError from None
 
 
 def is_backfill(run: dg.DagsterRun) -> bool:

@@ -21,6 +21,7 @@ from ranklens_pipeline.inputs.grouping import matching_rows
 from ranklens_pipeline.metrics import Metric, parse_metric, run_segments
 from ranklens_pipeline.segments import MISSING, Segment, segment_key, segment_label
 from ranklens_pipeline.stats.comparing import compare, read_rankers
+from ranklens_pipeline.stats.paired import Paired
 
 EXPLAINED_QUERIES = 300
 """The suspects come from this many of the queries that lost most."""
@@ -47,6 +48,7 @@ def diagnose(
     features: Any = None,
     baseline_model: Any = None,
     candidate_model: Any = None,
+    baseline_complete: bool = False,
     top: int = 10,
     seed: int = 0,
     progress: Listener | None = to_stderr,
@@ -68,7 +70,17 @@ def diagnose(
     if (old_models or new_models) and features is None:
         raise UsageError("A model explains nothing without the `features` that it scores.")
 
-    lost, losses, counts = _lost_queries(old, new, qrels, metric, segment, queries)
+    compared = compare(
+        old,
+        new,
+        qrels,
+        [metric],
+        by=[tuple(segment)],
+        queries=queries,
+        baseline_complete=baseline_complete,
+        test="t",
+    )
+    lost, losses, counts = _lost_queries(compared.paired, segment)
     ids = lost["query_id"].combine_chunks()
     before = Side.of(old, ids, qrels, metric, of_runs, best=True)
     after = Side.of(new, ids, qrels, metric, of_runs, best=False)
@@ -111,18 +123,8 @@ def _models(given: Any, seeds: Sequence[inputs.Run]) -> list[Any]:
     return models * len(seeds) if len(models) == 1 else models
 
 
-def _lost_queries(
-    old: Sequence[inputs.Run],
-    new: Sequence[inputs.Run],
-    qrels: inputs.Qrels,
-    metric: Metric,
-    segment: Segment,
-    queries: inputs.Queries | None,
-) -> tuple[pa.Table, Floats, dict[str, int]]:
+def _lost_queries(paired: Paired, segment: Segment) -> tuple[pa.Table, Floats, dict[str, int]]:
     """Return the segment's lost queries and the weight of each loss, the heaviest first."""
-    paired = compare(
-        old, new, qrels, [metric], by=[tuple(segment)], queries=queries, test="t"
-    ).paired
     if segment_key(segment) not in paired.segments:
         known = listed([segment_label(key) for key in paired.segments[1:]])
         raise UsageError(f"No compared query has {segment_label(segment)}. There are: {known}.")

@@ -13,10 +13,9 @@ from ranklens_pipeline.explain.lists import sample_pairs
 from ranklens_pipeline.explain.progress import Listener
 from ranklens_pipeline.explain.scoring import Scorer
 from ranklens_pipeline.explain.shapley import shapley_values
-from ranklens_pipeline.inputs.arrays import Floats, Indices
+from ranklens_pipeline.inputs.arrays import Floats, Indices, ratio
 from ranklens_pipeline.inputs.features import features as read_features
 from ranklens_pipeline.inputs.grouping import ABSENT, PAIR, matching_rows, value_codes
-from ranklens_pipeline.stats.groups import divide
 
 ORDERS = 16
 """Few orders will do for a pair, since the errors of many pairs average out."""
@@ -43,11 +42,11 @@ class Pushes:
 
     def suspects(self, losses: Floats) -> pa.Table:
         """Give each query a say in proportion to its loss, and divide it among the features."""
-        says = divide(self.amounts, np.abs(self.amounts).sum(axis=1, keepdims=True), otherwise=0)
+        says = ratio(self.amounts, np.abs(self.amounts).sum(axis=1, keepdims=True), otherwise=0)
         totals = losses @ says
         columns = {
             "feature": pa.array(self.names, pa.string()),
-            "share": divide(totals, totals[totals > 0].sum(), otherwise=0),
+            "share": ratio(totals, totals[totals > 0].sum(), otherwise=0),
             "n_queries": np.bincount(self._winners(), minlength=1 + len(self.names))[1:],
         }
         return pa.table(columns).filter(totals != 0).sort_by([("share", "descending")])
@@ -87,7 +86,7 @@ def find_pushes(
             scorer = Scorer(model, replace(features, table=table))
             a, b = scorer.matrix[good[chosen]], scorer.matrix[rival[chosen]]
             values, _ = shapley_values(scorer, a, b, orders=ORDERS, seed=seed, listener=listener)
-            values = sign * divide(values, _spread(scorer), otherwise=0)
+            values = sign * ratio(values, _spread(scorer), otherwise=0)
             for name, column in zip(scorer.names, values.T, strict=True):
                 amounts.setdefault(name, np.zeros(len(swaps)))[chosen] += column
     return Pushes(tuple(amounts), np.reshape([*amounts.values()], (len(amounts), len(swaps))).T)

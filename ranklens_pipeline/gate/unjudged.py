@@ -95,7 +95,8 @@ def _redrawn_scores(
     rankers: Rankers, qrels: inputs.Qrels, metrics: Sequence[Metric], seed: int
 ) -> tuple[Pool, Floats] | None:
     """Return each list's metrics, averaged over draws, or None if nothing is drawn."""
-    if qrels.index.grades.min() > 0:
+    lowest = qrels.index.grades.min()
+    if lowest > 0 and all(lowest >= dict(metric.parameters).get("rel", 0) for metric in metrics):
         return None
     pool, scores = Pool.of(rankers, qrels, metrics), None
     for reach in sorted({reach_of(metric) for metric in metrics if metric.is_quality}):

@@ -163,7 +163,9 @@ def _subject(reading: Reading) -> str:
 
 def _size(number: float) -> str:
     """Three significant digits, but none that a metric's fifth decimal would need."""
-    return f"{round(number, 4) + 0:.3g}" if abs(number) < 1000 else f"{number:,.0f}"
+    if abs(number) >= 1000:
+        return f"{number:,.0f}"
+    return f"{round(number, 4) + 0 if abs(number) < 0.01 else number:.3g}"
 
 
 def _signed(number: float) -> str:

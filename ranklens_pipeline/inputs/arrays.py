@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -99,3 +99,10 @@ def stable_order(keys: NDArray[np.integer[Any]]) -> Indices:
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
+
+
+def ratio(above: ArrayLike, below: ArrayLike, *, otherwise: float = np.nan) -> Floats:
+    """Divide where the denominator is positive."""
+    result = np.full(np.broadcast(above, below).shape, otherwise, float)
+    np.divide(above, below, out=result, where=np.greater(below, 0))
+    return result

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from ranklens_pipeline.inputs.arrays import Floats, Indices
+from ranklens_pipeline.inputs.arrays import Floats, Indices, ratio
 from ranklens_pipeline.offpolicy.estimators import PolicyAware, Weights
 from ranklens_pipeline.offpolicy.evidence import EVIDENCE_SCHEMA
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import max_by, ratio
+from ranklens_pipeline.offpolicy.ids import max_by
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE, Study
 from ranklens_pipeline.offpolicy.tallies import Measured, Tally
 

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs.arrays import Floats, Indices
+from ranklens_pipeline.inputs.arrays import Floats, Indices, ratio
 from ranklens_pipeline.offpolicy import sources
 from ranklens_pipeline.offpolicy.clicks import Clicks
 from ranklens_pipeline.offpolicy.em import maximise
 from ranklens_pipeline.offpolicy.harvesting import Trials
-from ranklens_pipeline.offpolicy.ids import ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import sum_by
 from ranklens_pipeline.results import Result
 
 HELD_OUT_SHARE = 0.25

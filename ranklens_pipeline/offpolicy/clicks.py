@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError, did_you_mean
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ratio
 from ranklens_pipeline.inputs.grouping import ABSENT, positions_in
 from ranklens_pipeline.offpolicy.ids import (
     encode,
@@ -17,7 +17,6 @@ from ranklens_pipeline.offpolicy.ids import (
     encode_rows,
     locate_sorted,
     max_by,
-    ratio,
     sum_by,
 )
 from ranklens_pipeline.segments import MISSING, OVERALL, Cut, segment_key

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.inputs.arrays import Floats, ratio
 from ranklens_pipeline.offpolicy.harvesting import Trials
-from ranklens_pipeline.offpolicy.ids import ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import sum_by
 from ranklens_pipeline.offpolicy.reward_model import TREES
 
 EDGE = 1e-6

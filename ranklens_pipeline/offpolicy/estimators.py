@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ranklens_pipeline.inputs.arrays import Floats
+from ranklens_pipeline.inputs.arrays import Floats, ratio
 from ranklens_pipeline.offpolicy.clicks import Segments
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import sum_by
 from ranklens_pipeline.offpolicy.reward_model import RewardModel
 from ranklens_pipeline.offpolicy.tallies import Measured, Tally
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ratio
 from ranklens_pipeline.inputs.grouping import positions_in
 from ranklens_pipeline.offpolicy.clicks import Cells, Clicks
-from ranklens_pipeline.offpolicy.ids import ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import sum_by
 from ranklens_pipeline.offpolicy.propensity import Propensity
 from ranklens_pipeline.offpolicy.weights import RowWeights, propensity_check
 

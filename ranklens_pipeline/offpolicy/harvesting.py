@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
-from ranklens_pipeline.offpolicy.ids import encode_keys, ratio, sum_by
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ratio
+from ranklens_pipeline.offpolicy.ids import encode_keys, sum_by
 
 MAX_LOG_ERROR = 0.5
 """The curve ends before a position whose propensity is not known within a factor of about 2.7."""

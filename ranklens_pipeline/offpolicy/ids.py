@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike
 
 from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, stable_order
 from ranklens_pipeline.inputs.grouping import ABSENT
@@ -60,10 +59,3 @@ def max_by(codes: Indices, values: Floats, size: int) -> Floats:
     largest = np.zeros(size)
     np.maximum.at(largest, codes, values)
     return largest
-
-
-def ratio(above: ArrayLike, below: ArrayLike, *, otherwise: float = np.nan) -> Floats:
-    """Divide where the denominator is positive."""
-    result = np.full(np.broadcast(above, below).shape, otherwise, float)
-    np.divide(above, below, out=result, where=np.greater(below, 0))
-    return result

@@ -8,11 +8,12 @@ from ranklens_pipeline import inputs
 from ranklens_pipeline.checks import enforce
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import DataError, UsageError
+from ranklens_pipeline.inputs.arrays import ratio
 from ranklens_pipeline.offpolicy import sources
 from ranklens_pipeline.offpolicy.clicks import Clicks
 from ranklens_pipeline.offpolicy.exposure import Exposure
 from ranklens_pipeline.offpolicy.fitting import statistics_and_propensity
-from ranklens_pipeline.offpolicy.ids import encode_rows, max_by, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import encode_rows, max_by, sum_by
 from ranklens_pipeline.offpolicy.propensity import Propensity
 
 

@@ -11,7 +11,7 @@ from ranklens_pipeline import inputs
 from ranklens_pipeline.checks import enforce
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ratio
 from ranklens_pipeline.inputs.grouping import (
     ABSENT,
     first_rows,
@@ -20,7 +20,7 @@ from ranklens_pipeline.inputs.grouping import (
     value_codes,
 )
 from ranklens_pipeline.offpolicy.estimates import Estimates, clips_to_try, is_supported, with_nulls
-from ranklens_pipeline.offpolicy.ids import encode, encode_keys, encode_rows, ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import encode, encode_keys, encode_rows, sum_by
 from ranklens_pipeline.offpolicy.sources import check_roles
 from ranklens_pipeline.offpolicy.study import BASELINE, CANDIDATE
 from ranklens_pipeline.offpolicy.tallies import Measured

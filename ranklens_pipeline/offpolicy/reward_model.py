@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs.arrays import Floats, Indices
+from ranklens_pipeline.inputs.arrays import Floats, Indices, ratio
 from ranklens_pipeline.inputs.grouping import ABSENT, PAIR, matching_rows
 from ranklens_pipeline.offpolicy.clicks import Clicks
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ratio
 
 if TYPE_CHECKING:
     from ranklens_pipeline.inputs.features import Features

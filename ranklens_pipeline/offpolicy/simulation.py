@@ -10,10 +10,10 @@ import pyarrow as pa
 from ranklens_pipeline import inputs, metrics
 from ranklens_pipeline.config.offpolicy import ESTIMATORS, ClickModel
 from ranklens_pipeline.errors import DataError, UsageError
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ratio
 from ranklens_pipeline.inputs.grouping import ABSENT, matching_rows, positions_in
 from ranklens_pipeline.offpolicy.discounts import Discount
-from ranklens_pipeline.offpolicy.ids import encode, ratio
+from ranklens_pipeline.offpolicy.ids import encode
 from ranklens_pipeline.results import Result
 
 Shares = Sequence[float] | Floats

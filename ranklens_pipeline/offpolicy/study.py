@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens_pipeline.errors import DataError
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ranges
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ranges, ratio
 from ranklens_pipeline.inputs.grouping import ABSENT, positions_in
 from ranklens_pipeline.offpolicy.clicks import Clicks, Segments
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import sum_by
 from ranklens_pipeline.segments import Cut
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranklens_pipeline.inputs.arrays import Floats, Mask
+from ranklens_pipeline.inputs.arrays import Floats, Mask, ratio
 from ranklens_pipeline.offpolicy.clicks import Segments
 from ranklens_pipeline.offpolicy.exposure import Exposure
-from ranklens_pipeline.offpolicy.ids import ratio, sum_by
+from ranklens_pipeline.offpolicy.ids import sum_by
 
 Z_95 = NormalDist().inv_cdf(0.975)
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.config.offpolicy import Limits
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.inputs.arrays import Floats, Indices
-from ranklens_pipeline.offpolicy.ids import ratio, sum_by
+from ranklens_pipeline.inputs.arrays import Floats, Indices, ratio
+from ranklens_pipeline.offpolicy.ids import sum_by
 
 HISTOGRAM_SCHEMA = pa.schema(
     [

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ranklens_pipeline.inputs.arrays import Floats
-from ranklens_pipeline.stats.groups import Groups, divide
+from ranklens_pipeline.inputs.arrays import Floats, ratio
+from ranklens_pipeline.stats.groups import Groups
 from ranklens_pipeline.stats.means import Sample
 
 _BLOCKS = 1024
@@ -43,8 +43,8 @@ def _blocks(series: Floats, seed: int) -> Floats:
     order = np.random.default_rng([seed, 1]).permutation(series.shape[1])
     starts = np.arange(_BLOCKS) * len(order) // _BLOCKS
     blocks = np.add.reduceat(series[:, order], starts, axis=1)
-    ratio = divide((series**2).sum(axis=1), (blocks**2).sum(axis=1), otherwise=0)
-    return blocks * np.sqrt(ratio)[:, None]
+    inflation = ratio((series**2).sum(axis=1), (blocks**2).sum(axis=1), otherwise=0)
+    return blocks * np.sqrt(inflation)[:, None]
 
 
 def _draw_counts(size: int, resamples: int, seed: int) -> Floats:

@@ -9,11 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ranklens_pipeline.errors import UsageError
-from ranklens_pipeline.inputs.arrays import Floats, from_numpy, nullable, strings, table_of
+from ranklens_pipeline.inputs.arrays import Floats, from_numpy, nullable, ratio, strings, table_of
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.stats.bootstrap import percentile_interval
 from ranklens_pipeline.stats.corrections import CORRECTIONS
-from ranklens_pipeline.stats.groups import divide
 from ranklens_pipeline.stats.means import Sample, total_mean
 from ranklens_pipeline.stats.paired import MIN_SEGMENT, Paired
 from ranklens_pipeline.stats.permutation import sign_flip_test
@@ -170,7 +169,7 @@ def _gold_columns(paired: Paired) -> Columns:
     alone = total_mean(
         [Sample(paired.differences(paired.gold), correction.gold_shares)], paired.groups
     )
-    gain = divide(alone.std_error**2, paired.delta().std_error ** 2)
+    gain = ratio(alone.std_error**2, paired.delta().std_error ** 2)
     return {
         "n_gold": n_gold,
         "cheap_delta": paired.without_gold().delta().value,

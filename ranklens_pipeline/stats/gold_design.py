@@ -9,9 +9,8 @@ from scipy.special import bdtr, bdtrc
 
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.inputs import Queries
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, ratio
 from ranklens_pipeline.labels.strata import group_codes, query_columns
-from ranklens_pipeline.stats.groups import divide
 
 CHANCE = 1e-4
 """A sample is called uneven only if a random one would be so less often than this."""
@@ -78,12 +77,12 @@ def gold_design(
                 remedy=_REMEDY,
             )
         )
-    return GoldDesign(divide(is_gold, chance, otherwise=0), tuple(chosen), tuple(checks))
+    return GoldDesign(ratio(is_gold, chance, otherwise=0), tuple(chosen), tuple(checks))
 
 
 def _evenness(is_gold: Mask, chance: Floats, groups: Indices) -> float:
     """Return the Bonferroni p-value of the group whose gold count is most surprising."""
     sizes, found = np.bincount(groups), np.bincount(groups, is_gold)
-    rate = divide(np.bincount(groups, chance), sizes, otherwise=0).clip(max=1)
+    rate = ratio(np.bincount(groups, chance), sizes, otherwise=0).clip(max=1)
     tails = np.minimum(bdtr(found, sizes, rate), bdtrc(found - 1, sizes, rate))
     return min(1.0, 2 * len(sizes) * float(tails.min()))

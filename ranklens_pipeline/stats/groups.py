@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklens_pipeline.inputs.arrays import Floats, Indices
+from ranklens_pipeline.inputs.arrays import Floats, Indices, ratio
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Groups:
 
     def shares(self, weights: Floats) -> Floats:
         """Scale weights to sum to 1 in each group. A group without weight keeps its zeros."""
-        return divide(weights, self.spread(self.sum(weights)), otherwise=0)
+        return ratio(weights, self.spread(self.sum(weights)), otherwise=0)
 
     def by_size(self, *, at_least: int = 1) -> Iterator[tuple[Indices, Indices]]:
         """Yield the groups of each size with their rows, shaped (groups,) and (groups, size)."""
@@ -46,9 +46,3 @@ class Groups:
         for size in np.unique(self.sizes[self.sizes >= at_least]):
             alike = np.flatnonzero(self.sizes == size)
             yield alike, starts[alike, None] + np.arange(size)
-
-
-def divide(above: Any, below: Any, *, otherwise: float = np.nan) -> Floats:
-    """Return a ratio where its denominator is positive."""
-    ratio = np.full(np.broadcast(above, below).shape, otherwise, dtype=np.float64)
-    return np.divide(above, below, out=ratio, where=np.greater(below, 0))  # type: ignore[no-any-return]

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr, stdtr, stdtrit
 
-from ranklens_pipeline.inputs.arrays import Floats
-from ranklens_pipeline.stats.groups import Groups, divide
+from ranklens_pipeline.inputs.arrays import Floats, ratio
+from ranklens_pipeline.stats.groups import Groups
 
 PADDING = 0.75
 """The least sum of squares that a sample is credited with, for a metric in [0, 1]."""
@@ -40,7 +40,7 @@ class Estimate:
         the spread. The sum of squares S becomes hypot(S, PADDING x span^2), which is a floor
         for a quiet sample and leaves a varied one almost as it is.
         """
-        floor = divide(PADDING * spans**2, self.size * (self.size - 1))
+        floor = ratio(PADDING * spans**2, self.size * (self.size - 1))
         return replace(self, std_error=np.sqrt(np.hypot(self.std_error**2, floor)))
 
     def lower(self, level: float) -> Floats:
@@ -94,7 +94,7 @@ def one_sided_tests(estimate: Estimate, spans: Floats) -> tuple[Floats, Floats]:
     has those gains put back.
     """
     padded = estimate.padded(spans)
-    restored = divide(missing_variance(padded.value, spans), padded.size - 1)
+    restored = ratio(missing_variance(padded.value, spans), padded.size - 1)
     score = padded.value / np.sqrt(padded.std_error**2 + restored)
     return np.maximum(estimate.p_fall, ndtr(score)), np.maximum(estimate.p_rise, ndtr(-score))
 
@@ -108,9 +108,9 @@ def total_mean(samples: Sequence[Sample], groups: Groups) -> Estimate:
     for sample in samples:
         mean = groups.sum(sample.shares * sample.values)
         residuals = sample.values - groups.spread(mean)
-        leverage = divide(sample.shares**2, 1 - sample.shares, otherwise=0)
+        leverage = ratio(sample.shares**2, 1 - sample.shares, otherwise=0)
         value, variance = value + mean, variance + groups.sum(leverage * residuals**2)
-    size = divide(1, groups.sum(samples[0].shares ** 2), otherwise=0)
+    size = ratio(1, groups.sum(samples[0].shares ** 2), otherwise=0)
     return Estimate(
         np.where(size > 0, value, np.nan), np.where(size > 1, np.sqrt(variance), np.nan), size
     )

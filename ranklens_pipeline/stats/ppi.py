@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ranklens_pipeline.inputs.arrays import Floats
-from ranklens_pipeline.stats.groups import Groups, divide
+from ranklens_pipeline.inputs.arrays import Floats, ratio
+from ranklens_pipeline.stats.groups import Groups
 from ranklens_pipeline.stats.means import Sample
 
 _CONSTANT = 1e-18
@@ -40,11 +40,11 @@ class Correction:
             return values - groups.spread(groups.sum(by * values))  # type: ignore[no-any-return]
 
         products = centred(gold, gold_shares) * centred(cheap, gold_shares)
-        variance = divide(
+        variance = ratio(
             groups.sum(shares * centred(cheap, shares) ** 2), 1 - groups.sum(shares**2), otherwise=0
         )
         variance[variance < _CONSTANT] = 0
-        slope = divide(groups.sum(gold_shares * products), variance, otherwise=0)
+        slope = ratio(groups.sum(gold_shares * products), variance, otherwise=0)
         trust = np.clip(slope * groups.sum(shares * (gold_shares == 0)), 0, 1)
         return cls(groups, shares, gold_shares, trust)
 
@@ -61,4 +61,4 @@ class Correction:
     def residual_scale(self) -> Floats:
         """How much of its prediction a gold row gives up: 1 in a plain, unweighted sample."""
         others = self.groups.spread(self.groups.sum(self.shares * (self.gold_shares == 0)))
-        return divide(1 - divide(self.shares, self.gold_shares, otherwise=1), others, otherwise=0)
+        return ratio(1 - ratio(self.shares, self.gold_shares, otherwise=1), others, otherwise=0)

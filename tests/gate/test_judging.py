@@ -91,6 +91,11 @@ class TestImputing:
         old, new = run_of({"q": "a"}), run_of({"q": "xa"})
         assert impute_unjudged(old, new, {"q": labels}, ["mrr"], settings=settings) is None
 
+    def test_a_grade_below_the_metrics_rel_is_not_relevant(self):
+        old, new, labels = run_of({"q": "ab"}), run_of({"q": "xab"}), {"q": {"a": 2, "b": 1}}
+        assert impute_unjudged(old, new, labels, ["mrr"]) is None
+        assert impute_unjudged(old, new, labels, ["mrr(rel=2)"]).rows[0]["candidate"] > 0.5
+
 
 class TestNotebookVerdict:
     """The candidate's lead rests on the baseline's first document, which nobody judged."""

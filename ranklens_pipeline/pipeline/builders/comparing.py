@@ -84,6 +84,7 @@ def explanations(task: Task) -> Explanations:
         features=features,
         baseline_model=baseline_models,
         candidate_model=models,
+        baseline_complete=task.config.gate.baseline_complete,
         top=settings.top,
         seed=task.config.seed,
     )

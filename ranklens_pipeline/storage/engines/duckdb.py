@@ -145,6 +145,11 @@ class DuckDB(Engine):
             ) from error
         except (duckdb.ParserException, duckdb.BinderException, duckdb.InterruptException):
             raise
+        except RuntimeError as error:
+            # This is all that DuckDB leaves of a signal that comes during a query.
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
         except duckdb.Error as error:
             cause = shown(str(error).splitlines()[0])
             is_full = "No space left" in cause
