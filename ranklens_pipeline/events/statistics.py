@@ -85,10 +85,11 @@ def aggregate_day(
     with engine.prepared([*log_steps, *aggregate_steps(engine.dialect, cuts)]) as steps:
 
         def fetched(name: str, measures: list[pa.Field], keys: list[str]) -> pa.Table:
-            rows = engine.fetch(steps, f"SELECT * FROM {name}")
+            order = ", ".join([*map(engine.dialect.quote, cuts), *keys])
+            rows = engine.fetch(steps, f"SELECT * FROM {name} ORDER BY {order}")
             schema = schemas.with_cuts(measures, segments)
             table = pa.table([pa.repeat(day, rows.num_rows), *rows.columns], names=schema.names)
-            return table.cast(schema).sort_by([(key, "ascending") for key in (*cuts, *keys)])
+            return table.cast(schema)
 
         return (
             fetched(

@@ -78,8 +78,26 @@ def key_codes(keys: pa.Table) -> Indices:
     """Number the distinct rows from 0, in order of first appearance."""
     codes = value_codes(keys.column(0))
     for column in keys.columns[1:]:
-        codes = value_codes(from_numpy(codes * keys.num_rows + value_codes(column)))
+        inner = value_codes(column)
+        codes, firsts = sorted_codes(codes * (inner.max(initial=0) + 1) + inner)
+        is_first = np.zeros(len(codes), np.bool_)
+        is_first[firsts] = True
+        codes = (np.cumsum(is_first) - 1)[firsts][codes]
     return codes
+
+
+def sorted_codes(keys: Indices) -> tuple[Indices, Indices]:
+    """Number distinct whole numbers by size, and return the first row of each too.
+
+    On many distinct keys, this is several times faster than hashing or `np.unique`.
+    """
+    order = stable_order(keys)
+    keys = keys[order]
+    is_first = np.ones(len(keys), np.bool_)
+    is_first[1:] = keys[1:] != keys[:-1]
+    codes = np.empty(len(keys), np.int64)
+    codes[order] = np.cumsum(is_first) - 1
+    return codes, order[is_first]
 
 
 def value_codes(values: pa.Array | pa.ChunkedArray) -> Indices:

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask, stable_order
-from ranklens_pipeline.inputs.grouping import ABSENT
+from ranklens_pipeline.inputs.arrays import Floats, Indices, Mask
+from ranklens_pipeline.inputs.grouping import ABSENT, sorted_codes
 
 
 def encode(values: pa.Array | pa.ChunkedArray) -> tuple[Indices, pa.Array]:
@@ -20,14 +20,9 @@ def encode(values: pa.Array | pa.ChunkedArray) -> tuple[Indices, pa.Array]:
 
 
 def encode_keys(keys: Indices) -> tuple[Indices, Indices]:
-    """The same for whole numbers from 0. It is several times faster than hashing or `np.unique`."""
-    order = stable_order(keys)
-    keys = keys[order]
-    is_first = np.ones(len(keys), np.bool_)
-    is_first[1:] = keys[1:] != keys[:-1]
-    code = np.empty(len(keys), np.int64)
-    code[order] = np.cumsum(is_first) - 1
-    return code, keys[is_first]
+    """The same for whole numbers from 0."""
+    codes, firsts = sorted_codes(keys)
+    return codes, keys[firsts]
 
 
 def encode_rows(table: pa.Table) -> tuple[Indices, pa.Table]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from ranklens_pipeline import inputs, metrics
 from ranklens_pipeline.errors import UsageError
+from ranklens_pipeline.inputs.grouping import sorted_codes
 from ranklens_pipeline.results import Result
 
 _CUTOFFS = (1, 2, 3, 5, 10)
@@ -95,9 +96,7 @@ def _moves(
     rows = pa.concat_tables(parts, promote_options="permissive")
     documents = rows["doc_id"].combine_chunks().dictionary_encode()
     pairs = rows["query"].to_numpy().astype(np.int64) * len(documents.dictionary)
-    _, first, pair = np.unique(
-        pairs + documents.indices.to_numpy(), return_index=True, return_inverse=True
-    )
+    pair, first = sorted_codes(pairs + documents.indices.to_numpy())
     net = np.bincount(pair, rows["net"].to_numpy())
     moved = np.abs(net) > 1e-9
     return (

@@ -9,7 +9,7 @@ from ranklens_pipeline.checks import Check
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import features as feature_files
 from ranklens_pipeline.inputs.sources import stem
-from ranklens_pipeline.offpolicy.sources import list_columns
+from ranklens_pipeline.offpolicy.sources import Read, list_columns
 from ranklens_pipeline.pipeline.builders.stored import (
     StoredRanker,
     queries_of,
@@ -76,8 +76,7 @@ def _read(task: Task, ranker: Ranker) -> Seeds:
     known = query_columns(task)
     own = [column for cut in label_cuts(task) for column in cut if column not in known]
     config, files = task.config, list(ranker.files)
-    options: dict[str, Any] = {**config.columns.of("run"), "strict": config.strict}
-    read = partial(inputs.ranker, **options)
+    read: Read = partial(inputs.ranker, strict=config.strict, **config.columns.of("run"))
     if config.events:
         logged = (name for name in config.event_columns if name not in known)
         own += list_columns(files, logged, read)
