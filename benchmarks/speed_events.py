@@ -105,14 +105,13 @@ def digest(log: Path):
 
 def against_unnest_first(n_shows: int, scratch: Path, *, is_target: bool):
     folder, logs = events(n_shows), (scratch / "ours.parquet", scratch / "plain.parquet")
-    repeats = 1 if is_target else 3
-    ours = join(folder, logs[0], repeats)
+    ours = join(folder, logs[0], repeats=3)
     plain = process(
         sys.executable,
         "-c",
         RUN_SQL,
         UNNEST_FIRST.format(folder=folder, out=logs[1]),
-        repeats=repeats,
+        repeats=3,
     )
     counts = json.loads(ours.stdout)["counts"]
     counts["ignored"] = sum(counts["ignored"].values())

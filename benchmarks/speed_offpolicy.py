@@ -68,7 +68,7 @@ def measure(n_queries):
     old, new = (
         generated(f"run{noise}", RUN, n_queries=n_queries, noise=noise) for noise in (0, 12)
     )
-    peer = process(sys.executable, "-c", GROUP_BY, log)
+    peer = process(sys.executable, "-c", GROUP_BY, log, repeats=3)
     ours = process(
         *RANKLENS,
         "offpolicy",
@@ -82,6 +82,7 @@ def measure(n_queries):
         1,
         "--format",
         "json",
+        repeats=3,
     )
     (expected,) = duckdb.execute(IPS, {"log": log, "run": new}).fetchone()
     if not math.isclose(json.loads(ours.stdout)["rows"][0]["value"], expected):

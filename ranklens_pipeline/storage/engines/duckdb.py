@@ -61,6 +61,8 @@ class DuckDB(Engine):
             # DuckDB cannot tell how far arrays unnest, and would hash the larger side of a join.
             # With these off it hashes the right side, where the SQL always puts the smaller.
             "SET disabled_optimizers = 'join_order,build_side_probe_side';"
+            # Memory is then kept for the next step, and not handed back and faulted in again.
+            "SET allocator_background_threads = true;"
             f"SET preserve_insertion_order = false; {threads}"
         )
 
