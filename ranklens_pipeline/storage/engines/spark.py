@@ -73,7 +73,7 @@ class Spark(Engine):
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        from py4j.protocol import Py4JError  # type: ignore[import-untyped]
+        from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException, PySparkRuntimeError
 
         try:
