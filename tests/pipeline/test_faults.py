@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 import dagster as dg
 import duckdb
@@ -17,9 +18,11 @@ import pytest
 
 from ranklens_pipeline.assets.tables import step_errors
 from ranklens_pipeline.automation.interrupts import was_interrupted
+from ranklens_pipeline.config.events import DuckDBSettings
 from ranklens_pipeline.pipeline import Pipeline
 from ranklens_pipeline.pipeline.decision import decide_candidate
 from ranklens_pipeline.pipeline.steps import gate_tables
+from ranklens_pipeline.storage.engines import DuckDB
 from tests.pipeline.faults import assert_nothing_partial, decisions_of, kill_gate, start_gate
 from tests.pipeline.projects import edit_config, labels_project, reasons, verdicts, write_run
 
@@ -221,9 +224,9 @@ def test_an_interrupt_stops_the_gate_and_records_no_verdict(ranklens, tmp_path, 
 def test_an_interrupt_during_a_query_is_no_fault_of_the_data():
     @dg.asset
     def joined():
-        with step_errors(), duckdb.connect(config={"threads": 1}) as connection:
+        with step_errors(), closing(DuckDB(DuckDBSettings(threads=1))) as engine:
             threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
-            connection.execute("SELECT sum(hash(range)) FROM range(10000000000)")
+            engine.run("SELECT sum(hash(range)) FROM range(10000000000)")
 
     assert was_interrupted(dg.materialize([joined], raise_on_error=False).all_events)
 
