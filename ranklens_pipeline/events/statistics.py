@@ -85,7 +85,7 @@ def aggregate_day(
     with engine.prepared([*log_steps, *aggregate_steps(engine.dialect, cuts)]) as steps:
 
         def fetched(name: str, measures: list[pa.Field], keys: list[str]) -> pa.Table:
-            order = ", ".join([*map(engine.dialect.quote, cuts), *keys])
+            order = ", ".join(f"{engine.dialect.quote(key)} NULLS LAST" for key in (*cuts, *keys))
             rows = engine.fetch(steps, f"SELECT * FROM {name} ORDER BY {order}")
             schema = schemas.with_cuts(measures, segments)
             table = pa.table([pa.repeat(day, rows.num_rows), *rows.columns], names=schema.names)
