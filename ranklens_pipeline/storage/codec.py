@@ -34,7 +34,9 @@ def encode(value: Any, folder: Path, name: str = "") -> Any:
         case dt.date():
             return {"time" if isinstance(value, dt.datetime) else "date": value.isoformat()}
         case pa.Table():
-            pq.write_table(value, folder / f"{name}.parquet")
+            # Dictionaries of numbers would take a third of the time, to save a little space.
+            texts = [field.name for field in value.schema if field.type == pa.string()]
+            pq.write_table(value, folder / f"{name}.parquet", use_dictionary=texts)
             return {"table": f"{name}.parquet"}
         case pa.Array() | pa.ChunkedArray():
             return {"column": encode(pa.table({"values": value}), folder, name)}
