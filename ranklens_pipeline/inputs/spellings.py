@@ -12,11 +12,13 @@ from ranklens_pipeline.inputs.grouping import first_rows, value_codes
 
 
 def folded(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """Drop letter case, the encoding of accents, extra blanks and a full stop after a last word.
+    """Drop letter case and width, the encoding of accents, extra blanks and a last full stop.
 
     All else counts: `C#` is not `C`, `1.5` is not `15`, and `10²` is not `102`.
     """
-    words = pc.utf8_split_whitespace(pc.utf8_lower(pc.utf8_normalize(values, "NFD")))
+    has_other_width = pc.match_substring_regex(values, r"[\x{ff00}-\x{ffef}]")
+    plain = pc.if_else(has_other_width, *(pc.utf8_normalize(values, f) for f in ("NFKD", "NFD")))
+    words = pc.utf8_split_whitespace(pc.utf8_lower(plain))
     spaced = pc.binary_join(words, strings([" "])[0])
     return pc.replace_substring_regex(spaced, r"([\pL\pM])\.$", r"\1")
 

@@ -216,6 +216,7 @@ def segment_values(cells):
         ["(none)", "(None)"],
         ["Café", "Café", "cafe\N{COMBINING ACUTE ACCENT}."],
         ["New York", "New York", "new  york", "New\N{NO-BREAK SPACE}York"],
+        ["mobile", "mobile", "ｍｏｂｉｌｅ"],
     ],
 )
 def test_spellings_of_a_segment_merge_in_any_row_order(cells):

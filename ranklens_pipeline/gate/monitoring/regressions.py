@@ -29,10 +29,6 @@ class Regressions(Result):
     day: str
     incidents: tuple[Incident, ...]
 
-    @property
-    def open_incidents(self) -> tuple[Incident, ...]:
-        return tuple(incident for incident in self.incidents if incident.closed is None)
-
 
 def find_regressions(
     days: Sequence[OnlineMetrics], settings: MonitoringSettings | None = None
