@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from ranklens_pipeline.config.base import Locations, Section, as_list
+from ranklens_pipeline.config.base import Locations, Names, Section
 
 DEFAULT_HORIZON = timedelta(hours=48)
 LONGEST_DURATION = timedelta(days=366)
@@ -98,7 +98,7 @@ class JoinSettings(Section):
 
     format: Literal["plain", "ubi", "metarank"] = "plain"
     columns: EventColumns = EventColumns()
-    segments: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    segments: Names = ()
     item_separator: str | None = Field(default=None, min_length=1)
     first_position: Literal[0, 1] | None = None
     rewards: dict[str, NonNegativeFloat] = Field(default={"click": 1.0}, min_length=1)

@@ -3,7 +3,8 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -192,6 +193,18 @@ def ranker(source: Any, **options: Any) -> tuple[Run, ...]:
         run(paths, name=name or sources.stem(sources.shown(whole)), **options)
         for whole, paths in seeds.items()
     )
+
+
+Read = Callable[..., tuple[Run, ...]]
+
+
+def list_columns(source: Any, names: Iterable[str], read: Read) -> list[str]:
+    """Return those of some columns by which a ranker's lists of one query may differ."""
+    columns = []
+    for name in dict.fromkeys(names):
+        with suppress(DataError):
+            columns += [name] * all(r.has_lists for r in read(source, segments=[name], lazy=True))
+    return columns
 
 
 def _rows_of(block: Block) -> pa.Table:

@@ -17,6 +17,7 @@ from ranklens_pipeline.inputs.grouping import (
     first_rows,
     key_codes,
     matching_rows,
+    sorted_codes,
     value_codes,
 )
 from ranklens_pipeline.offpolicy.estimates import Estimates, clips_to_try, is_supported, with_nulls
@@ -80,10 +81,8 @@ def estimate_logged(
     checks = weight_checks({f"the {r}": own.clipped(cap) for r, own in described.items()}, limits)
     if not allow_degenerate:
         enforce(checks)
-    table, notes = (
-        pa.concat_tables(tables),
-        ["Reward per shown document, from logged probabilities."],
-    )
+    table = pa.concat_tables(tables)
+    notes = ["Reward per shown document, from logged probabilities."]
     if n_withheld := table["value" if baseline is None else "delta"].null_count:
         notes.append(
             f"{n_withheld:,} of {table.num_rows:,} rows are not estimable: the log holds under "
@@ -212,9 +211,7 @@ class _Sample:
 
     def rows(self, keys: list[str], segment: Indices, clip: float) -> pa.Table:
         """Both estimators are ratios of sums, with errors by the delta method."""
-        _, first, draw = np.unique(
-            self.draw * len(keys) + segment, return_index=True, return_inverse=True
-        )
+        draw, first = sorted_codes(self.draw * len(keys) + segment)
         n_draws = np.bincount(segment[first])
         support = {role: target.support(segment) for role, target in self.targets.items()}
 

@@ -1,21 +1,20 @@
 """Whatever a caller hands in, as the tables that the estimators read."""
 
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
 
 from ranklens_pipeline import events, inputs
-from ranklens_pipeline.errors import DataError, UsageError
+from ranklens_pipeline.errors import UsageError
+from ranklens_pipeline.inputs.runs import Read, list_columns
 from ranklens_pipeline.segments import Cut
 
 if TYPE_CHECKING:
     from ranklens_pipeline.inputs.features import Features
 
 
-Read = Callable[..., tuple[inputs.Run, ...]]
 ROLES = ("impression", "query", "doc", "position", "reward")
 
 
@@ -44,15 +43,6 @@ def statistics(
 def ranker(source: Any, cuts: Iterable[Cut], read: Read = inputs.ranker) -> tuple[inputs.Run, ...]:
     # Only the top of each list counts, so the rest need never be in memory.
     return read(source, segments=list_columns(source, chain(*cuts), read), lazy=True)
-
-
-def list_columns(source: Any, names: Iterable[str], read: Read) -> list[str]:
-    """Return those of some columns by which a ranker's lists of one query may differ."""
-    columns = []
-    for name in dict.fromkeys(names):
-        with suppress(DataError):
-            columns += [name] * all(r.has_lists for r in read(source, segments=[name], lazy=True))
-    return columns
 
 
 def deepest_position(statistics: "events.ClickStatistics") -> int:

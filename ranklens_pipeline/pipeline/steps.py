@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from ranklens_pipeline.config.project import Config
 from ranklens_pipeline.errors import ConfigError, did_you_mean
+from ranklens_pipeline.inputs.grouping import PAIR
 from ranklens_pipeline.pipeline import sources
 from ranklens_pipeline.pipeline.step import Scope, Step, Suite
 
@@ -11,7 +12,6 @@ EVENT_STREAMS = {
     "show_events": "What each search showed, as the team's systems log it.",
     "feedback_events": "Clicks and other feedback, as the team's systems log them.",
 }
-_PAIR = ("query_id", "doc_id")
 _RANKERS = ("baseline_run", "candidate_run")
 _MODEL_CHECK = Suite(
     "model_inputs",
@@ -73,7 +73,7 @@ STEPS = (
         build="rankers:features",
         applies=_has("features"),
         sources=sources.input_table("features"),
-        required=_PAIR,
+        required=PAIR,
     ),
     Step(
         name="impression_log",
@@ -135,7 +135,7 @@ STEPS = (
         build="labels:label_batches",
         applies=_has("qrels"),
         sources=sources.input_table("qrels"),
-        required=(*_PAIR, "relevance"),
+        required=(*PAIR, "relevance"),
     ),
     Step(
         name="label_agreement",
@@ -161,7 +161,7 @@ STEPS = (
         build="labels:gold_labels",
         applies=_has("gold"),
         sources=sources.input_table("gold", columns="qrels"),
-        required=(*_PAIR, "relevance"),
+        required=(*PAIR, "relevance"),
     ),
     Step(
         name="baseline_run",
@@ -170,7 +170,7 @@ STEPS = (
         build="rankers:ranker_run",
         needs=("features", "queries"),
         sources=sources.ranker,
-        required=(*_PAIR, "score"),
+        required=(*PAIR, "score"),
         check=_MODEL_CHECK,
     ),
     Step(
@@ -190,7 +190,7 @@ STEPS = (
         scope=Scope.CANDIDATE,
         needs=("features", "queries"),
         sources=sources.ranker,
-        required=(*_PAIR, "score"),
+        required=(*PAIR, "score"),
         check=_MODEL_CHECK,
     ),
     Step(

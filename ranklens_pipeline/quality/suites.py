@@ -21,7 +21,7 @@ def read_suite(path: Path) -> list[Expectation]:
     listed = content.get("expectations") if isinstance(content, Mapping) else content
     if not listed or not isinstance(listed, list):
         raise ConfigError(f"{path} holds no expectations. List them as {{type, kwargs}}.")
-    suite: list[Mapping[str, Any]] = []
+    suite: list[Expectation] = []
     for number, given in enumerate(listed, start=1):
         if not (isinstance(given, Mapping) and given.keys() >= {"type", "kwargs"}):
             raise ConfigError(f"{path}, expectation {number}: give its `type` and its `kwargs`.")

@@ -8,8 +8,8 @@ from ranklens_pipeline import explain, inputs, metrics, stats
 from ranklens_pipeline.checks import Check
 from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.inputs import features as feature_files
+from ranklens_pipeline.inputs.runs import Read, list_columns
 from ranklens_pipeline.inputs.sources import stem
-from ranklens_pipeline.offpolicy.sources import Read, list_columns
 from ranklens_pipeline.pipeline.builders.stored import (
     StoredRanker,
     queries_of,
@@ -78,7 +78,7 @@ def _read(task: Task, ranker: Ranker) -> Seeds:
     config, files = task.config, list(ranker.files)
     read: Read = partial(inputs.ranker, strict=config.strict, **config.columns.of("run"))
     if config.events:
-        logged = (name for name in config.event_columns if name not in known)
+        logged = (name for name in config.event_columns if name not in (*known, *own))
         own += list_columns(files, logged, read)
     return read(files, segments=own)
 
