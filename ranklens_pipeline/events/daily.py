@@ -13,6 +13,7 @@ from ranklens_pipeline.errors import DataError
 from ranklens_pipeline.events.accounting import take_account
 from ranklens_pipeline.events.days import DayFiles, DayInputs, sources_of
 from ranklens_pipeline.events.fields import Relation
+from ranklens_pipeline.events.log_rows import write_log
 from ranklens_pipeline.events.plan import plan_join
 from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.events.statistics import ClickStatistics, aggregate_day
@@ -59,7 +60,7 @@ def join_day(
         with engine.prepared(_storing_small_inputs(plan.steps, inputs)) as steps:
             account = take_account(engine, steps, settings, day.isoformat())
             if log_path is not None and isinstance(engine, DuckDB):
-                engine.write(steps, "SELECT * FROM impression_log", log_path)
+                write_log(engine, steps, log_path)
                 written = engine.scan("parquet", [str(log_path)], "hive_partitioning = false")
                 steps = [Step("impression_log", f"SELECT * FROM {written}")]
             table, traffic = aggregate_day(engine, steps, plan.segments, day)

@@ -17,6 +17,7 @@ from ranklens_pipeline.config.base import Section
 from ranklens_pipeline.config.events import DuckDBSettings, EventColumns, JoinSettings
 from ranklens_pipeline.errors import ConfigError, DataError, UsageError
 from ranklens_pipeline.events.accounting import Account, take_account
+from ranklens_pipeline.events.log_rows import read_log, write_log
 from ranklens_pipeline.events.plan import plan_join
 from ranklens_pipeline.events.sources import Sources
 from ranklens_pipeline.files import replacing
@@ -24,7 +25,6 @@ from ranklens_pipeline.results import Result
 from ranklens_pipeline.storage.engines import DuckDB, Engine, Step
 
 _Settings = TypeVar("_Settings", bound=Section)
-_LOG = "SELECT * FROM impression_log"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -59,7 +59,7 @@ def impressions_from_events(
     with closing(DuckDB()) as engine, joined(engine, settings, shows, feedback) as (steps, account):
         if strict:
             enforce(account.checks)
-        table = engine.fetch(steps, f"{_LOG} ORDER BY shown_at, impression_id, position")
+        table = read_log(engine, steps)
     return ImpressionLog(table=table, **account.result_fields())
 
 
@@ -79,7 +79,7 @@ def write_impressions(
     ):
         if not (strict and blocking_failures(account.checks)):
             with replacing(Path(path)) as draft:
-                engine.write(steps, _LOG, draft)
+                write_log(engine, steps, draft)
     return account
 
 

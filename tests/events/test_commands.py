@@ -102,8 +102,8 @@ def test_the_printed_sql_gives_the_oracles_log(ranklens):
 @pytest.mark.parametrize(
     ("flags", "fragment"),
     [
-        ("--dialect spark --rows --select traffic", "posexplode"),
-        ("--dialect trino --event-format ubi --day 2026-09-01", "WITH ORDINALITY"),
+        ("--dialect spark --rows --select traffic", "arrays_zip"),
+        ("--dialect trino --event-format ubi --day 2026-09-01", "CROSS JOIN UNNEST"),
         ("--event-format metarank --select event_counts", "'ranking'"),
     ],
 )

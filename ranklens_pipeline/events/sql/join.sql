@@ -98,45 +98,64 @@ FROM (
         ON s.request_id = f.request_id AND f.ts BETWEEN s.claims_from AND s.ts + {{ horizon }}
 ) AS paired
 
--- step strongest_rewards {{ "keep" if scans_cheaply }}
--- One row per rewarded document. Computed apart, it leaves the last join all the memory, which
--- would otherwise spill the unnested rows.
-SELECT request_id, shown_ts, slot, max(reward) AS reward
-FROM classified
-WHERE reason = 'matched' AND {{ in_day("shown_ts") }}
-GROUP BY request_id, shown_ts, slot
-
--- step listed
-SELECT
-    request_id, ts, {{ carried }}, {{ "positions, " if has_rows }}is_empty,
-    CASE WHEN is_empty THEN {{ array("CAST(NULL AS %s)" % text_type) }} ELSE items END AS items
+-- step earnings {{ "keep" if scans_cheaply }}
+-- One row per rewarded impression, with the strongest reward of each slot. Computed apart, it
+-- leaves the last join all the memory, which would otherwise spill the lists.
+SELECT request_id, shown_ts, {{ collect_pairs("slot", "reward") }} AS earned
 FROM (
-    SELECT *, CASE
-        WHEN {{ size("items") }} > {{ longest_list }} THEN {{ fail(
-            "concat('Request ', request_id, ' shows more than %d documents, the limit.')" % longest_list
-        ) }}
-        WHEN {{ element("items", 1) }} IS NOT NULL THEN false
-        ELSE coalesce({{ size(filter("items", "item IS NOT NULL")) }}, 0) = 0
-    END AS is_empty
-    FROM kept_shows
-    WHERE {{ in_day("ts") }}
-) AS measured
+    SELECT request_id, shown_ts, slot, max(reward) AS reward
+    FROM classified
+    WHERE reason = 'matched' AND {{ in_day("shown_ts") }}
+    GROUP BY request_id, shown_ts, slot
+) AS strongest
+GROUP BY request_id, shown_ts
 
--- step impression_log
--- One row per shown document, at its first position. A search without results has one row, with
--- neither a document nor a position.
+{% set document = element("items", "item") %}
+-- step listed
+-- `slots` are the indices at which documents first appear.
+SELECT s.*, e.earned, CASE
+    WHEN {{ size("items") }} > {{ longest_list }} THEN {{ fail(
+        "concat('Request ', s.request_id, ' shows more than %d documents, the limit.')" % longest_list
+    ) }}
+    WHEN {{ size("items") }} > 0 THEN {{ filter(indices("items"), "%s IS NOT NULL AND %s = item" % (
+        document, index_of("items", document)
+    )) }}
+END AS slots
+FROM kept_shows AS s
+LEFT JOIN earnings AS e ON s.request_id = e.request_id AND s.ts = e.shown_ts
+WHERE {{ in_day("s.ts") }}
+
+-- step impression_lists
+-- One row per impression, with three arrays side by side. A search without results has one
+-- element, with neither a document nor a position.
 SELECT
-    s.request_id AS impression_id,
-    s.query_id,
-    s.doc_id,
-    CAST(CASE WHEN NOT s.is_empty THEN {{
-        "coalesce(%s, s.slot)" % element("s.positions", "s.slot") if has_rows else "s.slot"
-    }} END AS INTEGER) AS position,
-    coalesce(r.reward, 0) AS reward,
-    {{ timestamp("s.ts" if has_time else "CAST(NULL AS BIGINT)") }} AS shown_at,
-    s.ranker{% for name in segments %}, s.segment_{{ loop.index0 }} AS {{ quote(name) }}{% endfor %}
+    request_id AS impression_id,
+    query_id,
+    {{ transform("slots", document) }} AS doc_id,
+    {{ transform("slots", "CAST(%s AS INTEGER)" % (
+        "coalesce(%s, item)" % element("positions", "item") if has_rows else "item"
+    )) }} AS position,
+    {{ transform("slots", "coalesce(%s, 0)" % paired_with("earned", "CAST(item AS INTEGER)")) }} AS reward,
+    {{ timestamp("ts" if has_time else "CAST(NULL AS BIGINT)") }} AS shown_at,
+    ranker{% for name in segments %}, segment_{{ loop.index0 }} AS {{ quote(name) }}{% endfor %}
 
-FROM ({{ explode("listed", "items", "doc_id", "slot") }}) AS s
-LEFT JOIN strongest_rewards AS r
-    ON s.request_id = r.request_id AND s.ts = r.shown_ts AND s.slot = r.slot
-WHERE s.is_empty OR (s.doc_id IS NOT NULL AND {{ index_of("s.items", "s.doc_id") }} = s.slot)
+FROM (
+    SELECT request_id, ts, {{ carried }}, {{ whole_list }}, earned, CASE
+        WHEN {{ size("slots") }} > 0 THEN slots ELSE {{ array("CAST(NULL AS INTEGER)") }}
+    END AS slots
+    FROM listed
+) AS filled
+
+{% set arrays = ["doc_id", "position", "reward"] %}
+-- step impression_log
+-- One row per shown document.
+SELECT
+    impression_id,
+    query_id,
+{% for name in arrays %}
+    {{ unnested(name) }} AS {{ name }},
+{% endfor %}
+    shown_at,
+    ranker{% for name in segments %}, {{ quote(name) }}{% endfor %}
+
+FROM impression_lists {{ unnesting(arrays | join(", ")) }}

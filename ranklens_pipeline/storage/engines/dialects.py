@@ -77,8 +77,14 @@ class Dialect:
     """(array): how many different values it holds, apart from NULL."""
     collect: Fragment
     """(value, key): the aggregate array of values, ordered by key and then by value."""
-    explode: Fragment
-    """(table, array, value name, index name): a query with a row for each element."""
+    collect_pairs: Fragment
+    """(key, value): an aggregate of pairs whose keys differ, in no order."""
+    paired_with: Fragment
+    """(pairs, key): the value, or NULL."""
+    unnesting: Fragment
+    """(names of arrays of one size): what follows their table, for a row for each index."""
+    unnested: Fragment = "elements.{}".format
+    """(one of those names): its element in that row."""
     instant: Fragment
     """(timestamp with time zone)."""
     parse_instant: Fragment
@@ -138,7 +144,11 @@ DUCKDB = Dialect(
     join="array_to_string({}, {})".format,
     n_distinct="list_unique({})".format,
     collect="list_transform(list_sort(list(({1}, {0}))), lambda item: item[2])".format,
-    explode="SELECT *, unnest({1}) AS {2}, generate_subscripts({1}, 1) AS {3} FROM {0}".format,
+    # Both lists take the rows in one order. A map would check its keys, at twice the cost.
+    collect_pairs="struct_pack(keys := list({}), vals := list({}))".format,
+    paired_with="{0}.vals[list_position({0}.keys, {1})]".format,
+    unnesting="".format,
+    unnested="unnest({})".format,
     instant="epoch_us({})".format,
     parse_instant="TRY_CAST({} AS TIMESTAMPTZ)".format,
     clock_type="TIMESTAMP",
@@ -170,9 +180,9 @@ SPARK = Dialect(
     index_of="array_position({}, {})".format,
     n_distinct="array_size(array_distinct(array_compact({})))".format,
     collect="transform(sort_array(collect_list(struct({1} k, {0} v))), item -> item.v)".format,
-    explode=(
-        "SELECT {0}.*, {2}, from_0 + 1 AS {3} FROM {0} LATERAL VIEW posexplode({1}) AS from_0, {2}"
-    ).format,
+    collect_pairs="map_from_entries(collect_list(struct({}, {})))".format,
+    paired_with="try_element_at({}, {})".format,
+    unnesting="LATERAL VIEW inline(arrays_zip({0})) elements AS {0}".format,
     instant="unix_micros({})".format,
     parse_instant="TRY_CAST({} AS TIMESTAMP_LTZ)".format,
     clock_type="TIMESTAMP_NTZ",
@@ -208,7 +218,9 @@ TRINO = Dialect(
     index_of="array_position({}, {})".format,
     n_distinct="cardinality(array_distinct(filter({}, item -> item IS NOT NULL)))".format,
     collect="array_agg({0} ORDER BY {1}, {0})".format,
-    explode="SELECT * FROM {0} CROSS JOIN UNNEST({1}) WITH ORDINALITY AS t ({2}, {3})".format,
+    collect_pairs="map_agg({}, {})".format,
+    paired_with="element_at({}, {})".format,
+    unnesting="CROSS JOIN UNNEST({0}) AS elements ({0})".format,
     instant=_TRINO_INSTANT,
     parse_instant="TRY_CAST({} AS TIMESTAMP(6) WITH TIME ZONE)".format,
     clock_type="TIMESTAMP(6)",

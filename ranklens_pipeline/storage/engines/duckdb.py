@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -17,6 +17,8 @@ from ranklens_pipeline.errors import ConfigError, DataError
 from ranklens_pipeline.inputs.sources import shown
 from ranklens_pipeline.storage.engines.base import Engine, Step, statement, temporary_name
 from ranklens_pipeline.storage.engines.dialects import DUCKDB
+
+_Value = TypeVar("_Value")
 
 # With the rest of the process, this stays under 4 GB.
 _USUAL_MEMORY = "3.3GB"
@@ -40,6 +42,15 @@ def configure_duckdb(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyCo
 def connect_duckdb() -> duckdb.DuckDBPyConnection:
     """Return a new in-memory database."""
     return configure_duckdb(duckdb.connect())
+
+
+def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Arrow keeps only the text of an error that comes while DuckDB streams."""
+    try:
+        yield from reader
+    except OSError as error:
+        kinds = {"Out of Memory": duckdb.OutOfMemoryException}
+        raise kinds.get(str(error).partition(" Error")[0], duckdb.Error)(str(error)) from None
 
 
 class DuckDB(Engine):
@@ -92,6 +103,26 @@ class DuckDB(Engine):
         query = statement(self.dialect, steps, select)
         self._execute(f"COPY ({query}) TO {self.dialect.literal(str(path))} ({_PARQUET})")
 
+    def stream(
+        self,
+        steps: Sequence[Step],
+        select: str,
+        consume: Callable[[pa.RecordBatchReader], _Value],
+        batch_size: int,
+    ) -> _Value:
+        """Return what `consume` makes of a query's batches. It may be called a second time."""
+
+        def work() -> _Value:
+            query = self.connection.sql(statement(self.dialect, steps, select))
+            with query.to_arrow_reader(batch_size) as reader:
+                return consume(pa.RecordBatchReader.from_batches(reader.schema, _batches(reader)))
+
+        return self._attempt(work)
+
+    @property
+    def n_threads(self) -> int:
+        return int(self.run("SELECT current_setting('threads')")[0][0].as_py())
+
     @contextmanager
     def kept(self, select: str) -> Iterator[str]:
         name = temporary_name()
@@ -122,7 +153,7 @@ class DuckDB(Engine):
     def _execute(self, sql: str) -> None:
         self._attempt(lambda: self.connection.execute(sql))
 
-    def _attempt(self, work: Callable[[], Any]) -> Any:
+    def _attempt(self, work: Callable[[], _Value]) -> _Value:
         """Unless the user set the limit, work that cannot spill may have the machine's memory."""
         with self._explained():
             try:

@@ -1,0 +1,72 @@
+"""The impression log out of DuckDB, as a table or a Parquet file.
+
+The lists are unnested in Arrow, so that what describes an impression is sorted, copied and
+encoded once, and not once for each of its documents.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ranklens_pipeline.storage.engines import DuckDB, Step
+
+_LISTS = "SELECT * FROM impression_lists"
+_IMPRESSIONS_PER_BATCH = 4096
+# Arrow's writer does about a quarter of the work of DuckDB's, but on one thread.
+_MOST_THREADS_FOR_ARROW = 4
+
+_Repeat = Callable[[pa.Array, pa.Array], pa.Array]
+
+
+def read_log(engine: DuckDB, steps: Sequence[Step]) -> pa.Table:
+    """Return the log in the order of time, impression and position."""
+
+    def collect(lists: pa.RecordBatchReader) -> pa.Table:
+        batches = [_unnested(batch, pc.take) for batch in lists]
+        return pa.Table.from_batches(batches, _row_schema(lists.schema, pc.take))
+
+    select = f"{_LISTS} ORDER BY shown_at, impression_id"
+    return engine.stream(steps, select, collect, _IMPRESSIONS_PER_BATCH)
+
+
+def write_log(engine: DuckDB, steps: Sequence[Step], path: Path) -> None:
+    """Stream the log into a Parquet file, in no particular order."""
+
+    def write(lists: pa.RecordBatchReader) -> None:
+        schema = _row_schema(lists.schema, _repeat_coded)
+        with pq.ParquetWriter(
+            path,
+            schema,
+            use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
+            write_statistics=["shown_at"],
+            # Readers then see plain text where the batches have dictionaries.
+            store_schema=False,
+        ) as writer:
+            for batch in lists:
+                writer.write_batch(_unnested(batch, _repeat_coded))
+
+    if engine.n_threads > _MOST_THREADS_FOR_ARROW:
+        engine.write(steps, "SELECT * FROM impression_log", path)
+    else:
+        engine.stream(steps, _LISTS, write, _IMPRESSIONS_PER_BATCH)
+
+
+def _unnested(lists: pa.RecordBatch, repeat: _Repeat) -> pa.RecordBatch:
+    owners = pc.list_parent_indices(lists["doc_id"])
+    columns = [
+        column.flatten() if pa.types.is_list(column.type) else repeat(column, owners)
+        for column in lists.columns
+    ]
+    return pa.RecordBatch.from_arrays(columns, lists.column_names)
+
+
+def _repeat_coded(values: pa.Array, owners: pa.Array) -> pa.Array:
+    return (values.dictionary_encode() if pa.types.is_string(values.type) else values).take(owners)
+
+
+def _row_schema(lists: pa.Schema, repeat: _Repeat) -> pa.Schema:
+    no_rows = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in lists], schema=lists)
+    return _unnested(no_rows, repeat).schema
