@@ -40,7 +40,7 @@ def write_log(engine: DuckDB, steps: Sequence[Step], path: Path) -> None:
         with pq.ParquetWriter(
             path,
             schema,
-            use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
+            use_dictionary=[name for name in schema.names if name not in ("doc_id", "shown_at")],
             write_statistics=["shown_at"],
             # Readers then see plain text where the batches have dictionaries.
             store_schema=False,

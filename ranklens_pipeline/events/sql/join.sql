@@ -99,27 +99,20 @@ FROM (
 ) AS paired
 
 -- step earnings {{ "keep" if scans_cheaply }}
--- One row per rewarded impression, with the strongest reward of each slot. Computed apart, it
--- leaves the last join all the memory, which would otherwise spill the lists.
+-- One row per rewarded impression. Computed apart, it leaves the last join all the memory, which
+-- would otherwise spill the lists.
 SELECT request_id, shown_ts, {{ collect_pairs("slot", "reward") }} AS earned
-FROM (
-    SELECT request_id, shown_ts, slot, max(reward) AS reward
-    FROM classified
-    WHERE reason = 'matched' AND {{ in_day("shown_ts") }}
-    GROUP BY request_id, shown_ts, slot
-) AS strongest
+FROM classified
+WHERE reason = 'matched' AND {{ in_day("shown_ts") }}
 GROUP BY request_id, shown_ts
 
-{% set document = element("items", "item") %}
 -- step listed
--- `slots` are the indices at which documents first appear.
+-- A document that is listed twice keeps its first slot.
 SELECT s.*, e.earned, CASE
     WHEN {{ size("items") }} > {{ longest_list }} THEN {{ fail(
         "concat('Request ', s.request_id, ' shows more than %d documents, the limit.')" % longest_list
     ) }}
-    WHEN {{ size("items") }} > 0 THEN {{ filter(indices("items"), "%s IS NOT NULL AND %s = item" % (
-        document, index_of("items", document)
-    )) }}
+    ELSE {{ first_indices("items") }}
 END AS slots
 FROM kept_shows AS s
 LEFT JOIN earnings AS e ON s.request_id = e.request_id AND s.ts = e.shown_ts
@@ -131,11 +124,11 @@ WHERE {{ in_day("s.ts") }}
 SELECT
     request_id AS impression_id,
     query_id,
-    {{ transform("slots", document) }} AS doc_id,
+    {{ transform("slots", element("items", "item")) }} AS doc_id,
     {{ transform("slots", "CAST(%s AS INTEGER)" % (
         "coalesce(%s, item)" % element("positions", "item") if has_rows else "item"
     )) }} AS position,
-    {{ transform("slots", "coalesce(%s, 0)" % paired_with("earned", "CAST(item AS INTEGER)")) }} AS reward,
+    {{ transform("slots", "coalesce(%s, 0)" % greatest_of("earned", "item")) }} AS reward,
     {{ timestamp("ts" if has_time else "CAST(NULL AS BIGINT)") }} AS shown_at,
     ranker{% for name in segments %}, segment_{{ loop.index0 }} AS {{ quote(name) }}{% endfor %}
 

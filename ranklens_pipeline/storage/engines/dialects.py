@@ -70,6 +70,11 @@ class Dialect:
     """(array, index): the element, or NULL."""
     index_of: Fragment
     """(array, value): the first index, and 0 or NULL if there is none."""
+    first_indices: Fragment = (
+        "transform(array_distinct(filter({0}, item -> item IS NOT NULL)), "
+        "item -> array_position({0}, item))"
+    ).format
+    """(array): the first index of each value that it holds, apart from NULL."""
     transform: Fragment = "transform({}, item -> {})".format
     filter: Fragment = "filter({}, item -> {})".format
     join: Fragment = "array_join({}, {})".format
@@ -78,9 +83,9 @@ class Dialect:
     collect: Fragment
     """(value, key): the aggregate array of values, ordered by key and then by value."""
     collect_pairs: Fragment
-    """(key, value): an aggregate of pairs whose keys differ, in no order."""
-    paired_with: Fragment
-    """(pairs, key): the value, or NULL."""
+    """(key, value): an aggregate for `greatest_of` to read."""
+    greatest_of: Fragment
+    """(pairs, key): the greatest value that came with the key, or NULL."""
     unnesting: Fragment
     """(names of arrays of one size): what follows their table, for a row for each index."""
     unnested: Fragment = "elements.{}".format
@@ -139,14 +144,21 @@ DUCKDB = Dialect(
     indices="generate_series(1, len({}))".format,
     element="({})[{}]".format,
     index_of="list_position({}, {})".format,
+    first_indices=(
+        "list_filter(list_transform({0}, "
+        "lambda item: CASE WHEN item IS NOT NULL THEN list_position({0}, item) END), "
+        "lambda item, index: item = index)"
+    ).format,
     transform="list_transform({}, lambda item: {})".format,
     filter="list_filter({}, lambda item: {})".format,
     join="array_to_string({}, {})".format,
     n_distinct="list_unique({})".format,
     collect="list_transform(list_sort(list(({1}, {0}))), lambda item: item[2])".format,
-    # Both lists take the rows in one order. A map would check its keys, at twice the cost.
-    collect_pairs="struct_pack(keys := list({}), vals := list({}))".format,
-    paired_with="{0}.vals[list_position({0}.keys, {1})]".format,
+    collect_pairs=lambda key, value: (
+        "struct_pack(vals := list_transform({0}, lambda pair: pair[1]), "
+        "keys := list_transform({0}, lambda pair: pair[2]))"
+    ).format(f"list_reverse_sort(list(({value}, {key})))"),
+    greatest_of="{0}.vals[list_position({0}.keys, {1})]".format,
     unnesting="".format,
     unnested="unnest({})".format,
     instant="epoch_us({})".format,
@@ -180,8 +192,8 @@ SPARK = Dialect(
     index_of="array_position({}, {})".format,
     n_distinct="array_size(array_distinct(array_compact({})))".format,
     collect="transform(sort_array(collect_list(struct({1} k, {0} v))), item -> item.v)".format,
-    collect_pairs="map_from_entries(collect_list(struct({}, {})))".format,
-    paired_with="try_element_at({}, {})".format,
+    collect_pairs="collect_list(struct({} k, {} v))".format,
+    greatest_of="array_max(transform({}, pair -> if(pair.k = {}, pair.v, NULL)))".format,
     unnesting="LATERAL VIEW inline(arrays_zip({0})) elements AS {0}".format,
     instant="unix_micros({})".format,
     parse_instant="TRY_CAST({} AS TIMESTAMP_LTZ)".format,
@@ -218,8 +230,8 @@ TRINO = Dialect(
     index_of="array_position({}, {})".format,
     n_distinct="cardinality(array_distinct(filter({}, item -> item IS NOT NULL)))".format,
     collect="array_agg({0} ORDER BY {1}, {0})".format,
-    collect_pairs="map_agg({}, {})".format,
-    paired_with="element_at({}, {})".format,
+    collect_pairs="multimap_agg({}, {})".format,
+    greatest_of="array_max(element_at({}, {}))".format,
     unnesting="CROSS JOIN UNNEST({0}) AS elements ({0})".format,
     instant=_TRINO_INSTANT,
     parse_instant="TRY_CAST({} AS TIMESTAMP(6) WITH TIME ZONE)".format,
