@@ -7,10 +7,12 @@ encoded once, and not once for each of its documents.
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ranklens_pipeline.inputs.arrays import from_numpy, to_numpy
 from ranklens_pipeline.storage.engines import DuckDB, Step
 
 _LISTS = "SELECT * FROM impression_lists"
@@ -40,7 +42,7 @@ def write_log(engine: DuckDB, steps: Sequence[Step], path: Path) -> None:
         with pq.ParquetWriter(
             path,
             schema,
-            use_dictionary=[name for name in schema.names if name not in ("doc_id", "shown_at")],
+            use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
             write_statistics=["shown_at"],
             # Readers then see plain text where the batches have dictionaries.
             store_schema=False,
@@ -55,12 +57,30 @@ def write_log(engine: DuckDB, steps: Sequence[Step], path: Path) -> None:
 
 
 def _unnested(lists: pa.RecordBatch, repeat: _Repeat) -> pa.RecordBatch:
+    """Return what the step impression_log makes of rows of impression_lists."""
     owners = pc.list_parent_indices(lists["doc_id"])
-    columns = [
-        column.flatten() if pa.types.is_list(column.type) else repeat(column, owners)
-        for column in lists.columns
-    ]
-    return pa.RecordBatch.from_arrays(columns, lists.column_names)
+    slots = {
+        "doc_id": lists["doc_id"].flatten(),
+        "position": lists["position"].flatten(),
+        "reward": _greatest_per_slot(lists["reward"], lists["doc_id"]),
+    }
+    is_shown = pc.or_kleene(slots["position"].cast(pa.bool_()), slots["position"].is_null())
+    if is_shown.false_count:
+        owners = owners.filter(is_shown)
+        slots = {name: values.filter(is_shown) for name, values in slots.items()}
+    names = lists.column_names
+    columns = [slots[name] if name in slots else repeat(lists[name], owners) for name in names]
+    return pa.RecordBatch.from_arrays(columns, names)
+
+
+def _greatest_per_slot(earned: pa.StructArray, documents: pa.ListArray) -> pa.Array:
+    """Few slots earn anything, so it is far cheaper to place the rewards than to look them up."""
+    rewards, slots = earned.flatten()
+    bounds = to_numpy(documents.offsets)
+    starts = bounds[to_numpy(pc.list_parent_indices(slots))] - bounds[0]
+    greatest = np.zeros(bounds[-1] - bounds[0])
+    np.maximum.at(greatest, starts + to_numpy(slots.flatten()) - 1, to_numpy(rewards.flatten()))
+    return from_numpy(greatest)
 
 
 def _repeat_coded(values: pa.Array, owners: pa.Array) -> pa.Array:

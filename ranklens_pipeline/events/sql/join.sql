@@ -107,48 +107,60 @@ WHERE reason = 'matched' AND {{ in_day("shown_ts") }}
 GROUP BY request_id, shown_ts
 
 -- step listed
--- A document that is listed twice keeps its first slot.
 SELECT s.*, e.earned, CASE
     WHEN {{ size("items") }} > {{ longest_list }} THEN {{ fail(
         "concat('Request ', s.request_id, ' shows more than %d documents, the limit.')" % longest_list
     ) }}
-    ELSE {{ first_indices("items") }}
-END AS slots
+    -- The first element nearly always answers, at a fraction of the cost.
+    WHEN {{ element("items", 1) }} IS NOT NULL THEN true
+    ELSE {{ n_distinct("items") }} > 0
+END AS has_results
 FROM kept_shows AS s
 LEFT JOIN earnings AS e ON s.request_id = e.request_id AND s.ts = e.shown_ts
 WHERE {{ in_day("s.ts") }}
 
+{% set position %}
+CASE WHEN item IS NOT NULL AND {{ index_of("items", "item") }} = slot THEN CAST({{
+    "coalesce(%s, slot)" % element("positions", "slot") if has_rows else "slot"
+}} AS INTEGER) ELSE 0 END
+{%- endset %}
 -- step impression_lists
--- One row per impression, with three arrays side by side. A search without results has one
--- element, with neither a document nor a position.
+-- One row per impression. Position 0 marks a slot that is blank, or repeats an earlier document.
+-- A search without results has one slot, with neither a document nor a position.
 SELECT
     request_id AS impression_id,
     query_id,
-    {{ transform("slots", element("items", "item")) }} AS doc_id,
-    {{ transform("slots", "CAST(%s AS INTEGER)" % (
-        "coalesce(%s, item)" % element("positions", "item") if has_rows else "item"
-    )) }} AS position,
-    {{ transform("slots", "coalesce(%s, 0)" % greatest_of("earned", "item")) }} AS reward,
+    CASE WHEN has_results THEN items ELSE {{ array("CAST(NULL AS %s)" % text_type) }} END AS doc_id,
+    CASE
+        WHEN has_results THEN {{ transform_slots("items", position) }}
+        ELSE {{ array("CAST(NULL AS INTEGER)") }}
+    END AS position,
+    earned AS reward,
     {{ timestamp("ts" if has_time else "CAST(NULL AS BIGINT)") }} AS shown_at,
     ranker{% for name in segments %}, segment_{{ loop.index0 }} AS {{ quote(name) }}{% endfor %}
 
-FROM (
-    SELECT request_id, ts, {{ carried }}, {{ whole_list }}, earned, CASE
-        WHEN {{ size("slots") }} > 0 THEN slots ELSE {{ array("CAST(NULL AS INTEGER)") }}
-    END AS slots
-    FROM listed
-) AS filled
+FROM listed
 
 {% set arrays = ["doc_id", "position", "reward"] %}
+{% set context %}
+shown_at, ranker{% for name in segments %}, {{ quote(name) }}{% endfor %}
+{%- endset %}
 -- step impression_log
 -- One row per shown document.
-SELECT
-    impression_id,
-    query_id,
+SELECT * FROM (
+    SELECT
+        impression_id, query_id,
 {% for name in arrays %}
-    {{ unnested(name) }} AS {{ name }},
+        {{ unnested(name) }} AS {{ name }},
 {% endfor %}
-    shown_at,
-    ranker{% for name in segments %}, {{ quote(name) }}{% endfor %}
-
-FROM impression_lists {{ unnesting(arrays | join(", ")) }}
+        {{ context }}
+    FROM (
+        SELECT
+            impression_id, query_id, doc_id, position,
+            {{ transform_slots("position", "coalesce(%s, 0)" % greatest_of("reward", "slot")) }}
+                AS reward,
+            {{ context }}
+        FROM impression_lists
+    ) AS rewarded {{ unnesting(arrays | join(", ")) }}
+) AS slots
+WHERE position IS DISTINCT FROM 0

@@ -70,12 +70,9 @@ class Dialect:
     """(array, index): the element, or NULL."""
     index_of: Fragment
     """(array, value): the first index, and 0 or NULL if there is none."""
-    first_indices: Fragment = (
-        "transform(array_distinct(filter({0}, item -> item IS NOT NULL)), "
-        "item -> array_position({0}, item))"
-    ).format
-    """(array): the first index of each value that it holds, apart from NULL."""
     transform: Fragment = "transform({}, item -> {})".format
+    transform_slots: Fragment
+    """(array that is not empty, value): as `transform`, with the element's index as `slot`."""
     filter: Fragment = "filter({}, item -> {})".format
     join: Fragment = "array_join({}, {})".format
     n_distinct: Fragment
@@ -144,12 +141,8 @@ DUCKDB = Dialect(
     indices="generate_series(1, len({}))".format,
     element="({})[{}]".format,
     index_of="list_position({}, {})".format,
-    first_indices=(
-        "list_filter(list_transform({0}, "
-        "lambda item: CASE WHEN item IS NOT NULL THEN list_position({0}, item) END), "
-        "lambda item, index: item = index)"
-    ).format,
     transform="list_transform({}, lambda item: {})".format,
+    transform_slots="list_transform({}, lambda item, slot: {})".format,
     filter="list_filter({}, lambda item: {})".format,
     join="array_to_string({}, {})".format,
     n_distinct="list_unique({})".format,
@@ -190,6 +183,7 @@ SPARK = Dialect(
     indices="sequence(1, array_size({}))".format,
     element="try_element_at({}, CAST({} AS INT))".format,
     index_of="array_position({}, {})".format,
+    transform_slots="zip_with({0}, sequence(1, array_size({0})), (item, slot) -> {1})".format,
     n_distinct="array_size(array_distinct(array_compact({})))".format,
     collect="transform(sort_array(collect_list(struct({1} k, {0} v))), item -> item.v)".format,
     collect_pairs="collect_list(struct({} k, {} v))".format,
@@ -228,6 +222,7 @@ TRINO = Dialect(
     indices="sequence(1, cardinality({}))".format,
     element="element_at({}, {})".format,
     index_of="array_position({}, {})".format,
+    transform_slots="zip_with({0}, sequence(1, cardinality({0})), (item, slot) -> {1})".format,
     n_distinct="cardinality(array_distinct(filter({}, item -> item IS NOT NULL)))".format,
     collect="array_agg({0} ORDER BY {1}, {0})".format,
     collect_pairs="multimap_agg({}, {})".format,
