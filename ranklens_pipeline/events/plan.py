@@ -79,7 +79,8 @@ def plan_join(
     show_period, feedback_period = (reach.shows, reach.feedback) if reach else (None, None)
     types = {"request_id": text, "doc_id": text, "event": text, "reward": "DOUBLE"}
     selects = [stream.feedback(feedback_period) for stream in feedback_streams]
-    steps = [Step("feedback_rows", _union(dialect, selects, types))]
+    is_parsed = any(stream.parses_feedback for stream in feedback_streams)
+    steps = [Step("feedback_rows", _union(dialect, selects, types), keep=is_parsed)]
     types = dict.fromkeys(["request_id", *carried], text)
     if has_arrays:
         steps += _show_steps(
@@ -136,7 +137,7 @@ def _show_steps(
     own = [stream for stream in streams if not stream.relation.is_other_day]
     others = [select(stream) for stream in streams if stream.relation.is_other_day]
     rows = _union(dialect, [select(stream) for stream in own], types)
-    is_parsed = any(stream.is_parsed for stream in own)
+    is_parsed = any(stream.parses_shows for stream in own)
     if not others:
         return [Step(name, rows, keep=is_parsed)]
     known = f"SELECT request_id FROM own_{name} UNION ALL SELECT request_id FROM {wanted_by}"

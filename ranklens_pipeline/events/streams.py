@@ -58,9 +58,15 @@ class Stream:
         return self._format.impression_event is not None
 
     @property
-    def is_parsed(self) -> bool:
+    def parses_shows(self) -> bool:
         """Whether reading the shows means parsing text, which is worth doing only once."""
-        fields = (self.time("time"), self._list[0] if self._list else None)
+        return self._parses(self.time("time"), self._list[0] if self._list else None)
+
+    @property
+    def parses_feedback(self) -> bool:
+        return self._parses(self.time("feedback_time"))
+
+    def _parses(self, *fields: Field | None) -> bool:
         return self.relation.is_text or any(f is not None and f.kind is Kind.TEXT for f in fields)
 
     def time(self, role: str) -> Field | None:

@@ -20,7 +20,8 @@ SELECT request_id, 0, copies - 1 FROM lists WHERE copies > 1 AND {{ in_day("ts")
 SELECT
     reason, event,
     count(CASE WHEN {{ in_day("counted_at") }} THEN 1 END) AS n,
-    count(CASE WHEN {{ in_day("counted_at") }} AND ts < shown_ts THEN 1 END) AS n_before_show,
+    count(CASE WHEN {{ in_day("counted_at") }} AND counted_at < shown_ts THEN 1 END)
+        AS n_before_show,
     count(CASE WHEN {{ in_day("shown_ts") }} THEN 1 END) AS n_by_day_of_show
 FROM classified
 GROUP BY reason, event
@@ -48,7 +49,7 @@ FROM (
     ) AS nth
     FROM (
         SELECT
-            reason, request_id, doc_id, event, problem, ts - shown_ts AS delay,
+            reason, request_id, doc_id, event, problem, counted_at - shown_ts AS delay,
             CASE WHEN reward IS NOT NULL THEN lower(event) END AS rewarded_event
         FROM classified WHERE reason <> 'matched' AND {{ in_day("counted_at") }}
         UNION ALL

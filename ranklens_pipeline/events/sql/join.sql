@@ -39,10 +39,13 @@ SELECT *, greatest(
 ) AS claims_from
 FROM (
 {% if scans_cheaply %}
-    -- Only the keys of the few repeated requests are sorted.
+    -- Only the keys of the few repeated requests are sorted. A hash that collides adds a request
+    -- with one delivery, which changes nothing.
     SELECT request_id, ts, count(*) AS n_deliveries, {{ is_first("ts") }} AS is_first
     FROM deliveries
-    WHERE request_id IN (SELECT request_id FROM deliveries GROUP BY request_id HAVING count(*) > 1)
+    WHERE hash(request_id) IN (
+        SELECT hash(request_id) FROM deliveries GROUP BY hash(request_id) HAVING count(*) > 1
+    )
     GROUP BY request_id, ts
 {% else %}
     SELECT *, 1 AS n_deliveries, {{ is_first("ts, " ~ tie_break) }} AS is_first
@@ -77,13 +80,11 @@ SELECT * FROM tie_winners
 SELECT * FROM repeats WHERE is_first
 {% endif %}
 
--- step classified keep
--- One row per feedback event, in exactly one class.
+-- step paired
+-- One row per event that can earn a reward. No other is worth its room in the join.
 SELECT
-    *,
+    request_id, doc_id, event, reward, ts, shown_ts, slot,
     CASE
-        WHEN problem IS NOT NULL THEN 'malformed'
-        WHEN reward IS NULL THEN 'ignored'
         WHEN shown_ts IS NULL THEN 'no_show'
         WHEN slot = 0 THEN 'not_shown'
 {% if window is not none %}
@@ -92,11 +93,25 @@ SELECT
         ELSE 'matched'
     END AS reason
 FROM (
-    SELECT f.*, s.ts AS shown_ts, coalesce({{ index_of("s.items", "f.doc_id") }}, 0) AS slot
+    SELECT f.*, s.ts AS shown_ts,
+        CAST(coalesce({{ index_of("s.items", "f.doc_id") }}, 0) AS INTEGER) AS slot
     FROM kept_shows AS s
-    RIGHT JOIN feedback_rows AS f
+    RIGHT JOIN (SELECT * FROM feedback_rows WHERE problem IS NULL AND reward IS NOT NULL) AS f
         ON s.request_id = f.request_id AND f.ts BETWEEN s.claims_from AND s.ts + {{ horizon }}
-) AS paired
+) AS looked_up
+
+-- step classified keep
+-- One row per feedback event, in exactly one class. Only samples need the document.
+SELECT
+    reason, request_id, CASE WHEN reason <> 'matched' THEN doc_id END AS doc_id, event, reward,
+    ts AS counted_at, shown_ts, slot, CAST(NULL AS {{ text_type }}) AS problem
+FROM paired
+UNION ALL
+SELECT
+    CASE WHEN problem IS NULL THEN 'ignored' ELSE 'malformed' END, request_id, doc_id, event, reward,
+    counted_at, NULL, NULL, problem
+FROM feedback_rows
+WHERE problem IS NOT NULL OR reward IS NULL
 
 -- step earnings {{ "keep" if scans_cheaply }}
 -- One row per rewarded impression. Computed apart, it leaves the last join all the memory, which
