@@ -93,9 +93,15 @@ def events(n_shows: int) -> Path:
     return folder
 
 
-def join(folder: Path, out: Path, repeats: int = 1):
+def join(folder: Path, out: Path):
     files = ["--shows", folder / "shows.parquet", "--feedback", folder / "feedback.parquet"]
-    return process(*RANKLENS, "impressions", *files, *JOIN, "--out", out, repeats=repeats)
+    return process(*RANKLENS, "impressions", *files, *JOIN, "--out", out)
+
+
+def best_in_turns(*jobs):
+    """Return each job's quickest of three. In turns, they share a machine's slow spells."""
+    rounds = [[job() for job in jobs] for _ in range(3)]
+    return [min(runs, key=lambda run: run.seconds) for runs in zip(*rounds, strict=True)]
 
 
 def digest(log: Path):
@@ -105,14 +111,8 @@ def digest(log: Path):
 
 def against_unnest_first(n_shows: int, scratch: Path, *, is_target: bool):
     folder, logs = events(n_shows), (scratch / "ours.parquet", scratch / "plain.parquet")
-    ours = join(folder, logs[0], repeats=3)
-    plain = process(
-        sys.executable,
-        "-c",
-        RUN_SQL,
-        UNNEST_FIRST.format(folder=folder, out=logs[1]),
-        repeats=3,
-    )
+    peer = sys.executable, "-c", RUN_SQL, UNNEST_FIRST.format(folder=folder, out=logs[1])
+    ours, plain = best_in_turns(lambda: join(folder, logs[0]), lambda: process(*peer))
     counts = json.loads(ours.stdout)["counts"]
     counts["ignored"] = sum(counts["ignored"].values())
     assert json.loads(plain.stdout).items() <= counts.items(), "the counts differ"
@@ -128,10 +128,13 @@ def against_unnest_first(n_shows: int, scratch: Path, *, is_target: bool):
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        log = Path(scratch, "log.parquet")
         if "--scale" in sys.argv:
-            base, large = join(events(N_SHOWS), log), join(events(10 * N_SHOWS), log)
-            ratio, detail = large.seconds / base.seconds, f"{large.seconds:.0f} s"
+            base, large = best_in_turns(
+                lambda: join(events(N_SHOWS), Path(scratch, "base.parquet")),
+                lambda: join(events(10 * N_SHOWS), Path(scratch, "large.parquet")),
+            )
+            ratio = large.seconds / base.seconds
+            detail = f"{large.seconds:.0f} s against {base.seconds:.1f} s"
             report(
                 "event join, ten times the size: times as long", ratio, at_most=15, detail=detail
             )
