@@ -82,7 +82,13 @@ def test_nested_and_renamed_columns(tmp_path, as_json):
 
 @pytest.mark.parametrize(
     ("cell", "separator"),
-    [('"[""007"", ""NA""]"', None), ("\"['007', 'NA']\"", None), ("007|NA", "|")],
+    [
+        ('"[""007"", ""NA""]"', None),
+        ("\"['007', 'NA']\"", None),
+        ('"[""007"",\u00a0""NA""]"', None),
+        ("007|NA", "|"),
+        ("007 | NA", "|"),
+    ],
 )
 def test_lists_in_a_spreadsheets_csv(tmp_path, cell, separator):
     path = tmp_path / "shows.csv"

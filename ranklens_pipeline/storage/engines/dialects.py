@@ -128,10 +128,12 @@ DUCKDB = Dialect(
     fail="error({})".format,
     json_key='."{}"'.format,
     json_field="TRY(json_extract_string({}, {}))".format,
-    # The cast reads lists as Python and DuckDB print them: ['a', 'b'] and [a, b].
+    # The cast reads lists as Python and DuckDB print them: ['a', 'b'] and [a, b]. It would take a
+    # no-break space after a comma to be part of the next id.
     json_list=(
         "CASE WHEN json_valid({0}) THEN json_extract_string({0}, '$[*]') "
-        "WHEN {0} LIKE '%,%' OR {0} NOT LIKE '% %' THEN TRY_CAST({0} AS VARCHAR[]) END"
+        "WHEN {0} LIKE '%,%' OR {0} NOT LIKE '% %' "
+        r"THEN TRY_CAST(regexp_replace({0}, ',\pZ+', ', ', 'g') AS VARCHAR[]) END"
     ).format,
     split="string_split({}, {})".format,
     members="unnest({})".format,
