@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-strict", action="store_true", help="write the log whatever the checks say"
     )
-    parser.add_argument("--memory-limit", metavar="SIZE", help="a hard limit, such as 4GB")
+    parser.add_argument("--memory-limit", metavar="SIZE", help="the most for DuckDB, such as 4GB")
     add_join_arguments(parser)
     add_format(parser)
 

@@ -20,7 +20,6 @@ from ranklens_pipeline.events.accounting import Account, take_account
 from ranklens_pipeline.events.log_rows import read_log, write_log
 from ranklens_pipeline.events.plan import plan_join
 from ranklens_pipeline.events.sources import Sources
-from ranklens_pipeline.files import replacing
 from ranklens_pipeline.results import Result
 from ranklens_pipeline.storage.engines import DuckDB, Engine, Step
 
@@ -78,8 +77,7 @@ def write_impressions(
         joined(engine, settings, shows, feedback) as (steps, account),
     ):
         if not (strict and blocking_failures(account.checks)):
-            with replacing(Path(path)) as draft:
-                write_log(engine, steps, draft)
+            write_log(engine, steps, Path(path))
     return account
 
 

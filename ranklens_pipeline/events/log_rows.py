@@ -4,7 +4,7 @@ The lists are unnested in Arrow, so that what describes an impression is sorted,
 encoded once, and not once for each of its documents.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ranklens_pipeline.files import replacing
 from ranklens_pipeline.inputs.arrays import from_numpy, to_numpy
 from ranklens_pipeline.storage.engines import DuckDB, Step
 
 _LISTS = "SELECT * FROM impression_lists"
 _IMPRESSIONS_PER_BATCH = 4096
+_SLOTS_PER_PART = 250_000
 # Arrow's writer does about a quarter of the work of DuckDB's, but on one thread.
 _MOST_THREADS_FOR_ARROW = 4
 
@@ -35,25 +37,35 @@ def read_log(engine: DuckDB, steps: Sequence[Step]) -> pa.Table:
 
 
 def write_log(engine: DuckDB, steps: Sequence[Step], path: Path) -> None:
-    """Stream the log into a Parquet file, in no particular order."""
+    """Replace a Parquet file with the log, in no particular order, or leave it as it was."""
+    # Arrow would take a relative path such as `run:1/log.parquet` for a URL.
+    with replacing(path.absolute()) as draft:
+        if engine.n_threads > _MOST_THREADS_FOR_ARROW:
+            engine.write(steps, "SELECT * FROM impression_log", draft)
+        else:
+            engine.stream(steps, _LISTS, lambda lists: _write(lists, draft), _IMPRESSIONS_PER_BATCH)
 
-    def write(lists: pa.RecordBatchReader) -> None:
-        schema = _row_schema(lists.schema, _repeat_coded)
-        with pq.ParquetWriter(
-            path,
-            schema,
-            use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
-            write_statistics=["shown_at"],
-            # Readers then see plain text where the batches have dictionaries.
-            store_schema=False,
-        ) as writer:
-            for batch in lists:
-                writer.write_batch(_unnested(batch, _repeat_coded))
 
-    if engine.n_threads > _MOST_THREADS_FOR_ARROW:
-        engine.write(steps, "SELECT * FROM impression_log", path)
-    else:
-        engine.stream(steps, _LISTS, write, _IMPRESSIONS_PER_BATCH)
+def _write(lists: pa.RecordBatchReader, path: Path) -> None:
+    schema = _row_schema(lists.schema, _repeat_coded)
+    with pq.ParquetWriter(
+        path,
+        schema,
+        use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
+        write_statistics=["shown_at"],
+        # Readers then see plain text where the batches have dictionaries.
+        store_schema=False,
+    ) as writer:
+        for batch in lists:
+            for part in _parts(batch):
+                writer.write_batch(_unnested(part, _repeat_coded))
+
+
+def _parts(lists: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Cut a batch of long lists, which would take much memory to unnest and encode at once."""
+    n_slots = len(lists["doc_id"].values)
+    size = max(1, len(lists) * _SLOTS_PER_PART // max(n_slots, 1))
+    return (lists.slice(start, size) for start in range(0, len(lists), size))
 
 
 def _unnested(lists: pa.RecordBatch, repeat: _Repeat) -> pa.RecordBatch:

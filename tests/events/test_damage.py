@@ -9,10 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.events import click_statistics
 from ranklens_pipeline.events.plan import LONGEST_LIST
 from ranklens_pipeline.events.sources import MOST_JSON_KEYS
 from tests.events import oracle
-from tests.events.samples import event, join, show, write_lines
+from tests.events.samples import event, join, show, write_lines, write_parquet
 
 SHOWS, FEEDBACK = oracle.random_events(31, n_requests=100)
 SHOW_TABLE, FEEDBACK_TABLE = oracle.as_tables(SHOWS, FEEDBACK)
@@ -82,6 +83,21 @@ def test_a_truncated_file_is_named(tmp_path, name, kept_share):
 
     with pytest.raises(DataError, match=name):
         join(path, FEEDBACK_TABLE, strict=False)
+
+
+@pytest.mark.parametrize("first", [0.0, 1.0])
+def test_nan_is_seen_where_a_files_statistics_leave_it_out(tmp_path, first):
+    rows = [
+        {"impression_id": "s1", "query_id": "tv", "doc_id": doc, "position": n, "reward": reward}
+        for n, (doc, reward) in enumerate({"a": first, "b": float("nan"), "c": 0.0}.items(), 1)
+    ]
+    path = write_parquet(tmp_path / "log.parquet", rows)
+
+    log = join(path, strict=False)
+
+    assert (log.table["reward"].to_pylist(), log.counts["malformed"]) == ([first, 0, 0], 1)
+    with pytest.raises(DataError, match="reward"):
+        click_statistics(path)
 
 
 def test_a_list_past_the_limit_is_refused():

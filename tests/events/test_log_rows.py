@@ -2,16 +2,19 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from datetime import timedelta
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 from ranklens_pipeline.config.events import DuckDBSettings, JoinSettings
-from ranklens_pipeline.errors import DataError
+from ranklens_pipeline.errors import ConfigError, DataError
 from ranklens_pipeline.events.impressions import write_impressions
 from ranklens_pipeline.events.plan import LONGEST_LIST
+from ranklens_pipeline.storage.engines import DuckDB
 from tests.events import oracle
 from tests.events.samples import brief, event, join, show, write_parquet
 
@@ -33,7 +36,46 @@ def test_a_file_of_several_batches_holds_the_oracles_rows(tmp_path, threads):
     log = written(tmp_path / "log.parquet", *tables, threads)
 
     assert oracle.log_rows(log) == oracle.expected_join(shows, feedback, timedelta(minutes=5))[0]
-    assert log.schema == join(*tables, strict=False).table.schema
+    in_memory = join(*tables, strict=False).table
+    assert (log.schema.names, log.schema.types) == (in_memory.schema.names, in_memory.schema.types)
+
+
+def test_long_lists_keep_their_rewards_in_small_row_groups(tmp_path):
+    documents = [f"d{n}" for n in range(600)]
+    shows = [show(f"s{n}", documents) for n in range(600)]
+    feedback = [event(f"s{n}", f"d{n}") for n in range(600)]
+
+    log = written(tmp_path / "log.parquet", shows, feedback, threads=2)
+
+    rewarded = log.filter(pc.field("reward") > 0).sort_by("position")
+    assert rewarded["impression_id"].to_pylist() == [f"s{n}" for n in range(600)]
+    assert rewarded["doc_id"].to_pylist() == documents
+    assert len(log) == 600 * 600
+    assert pq.read_metadata(tmp_path / "log.parquet").num_row_groups > 1
+
+
+@each_writer
+def test_a_folder_with_a_colon_is_not_a_url(tmp_path, monkeypatch, threads):
+    monkeypatch.chdir(tmp_path)
+    tables = pa.Table.from_pylist([show("s1", "ab")]), pa.Table.from_pylist([event("s1", "a")])
+    limits = DuckDBSettings(threads=threads)
+
+    write_impressions("run:1/log.parquet", SETTINGS, *tables, limits=limits)
+
+    assert pq.read_metadata(tmp_path / "run:1" / "log.parquet").num_rows == 2
+
+
+def test_memory_that_runs_out_in_mid_stream_is_explained():
+    last_is_huge = "SELECT range(if(i = 2000000, 20000000, 0)) FROM range(2000001) AS t(i)"
+    sizes = []
+
+    with (
+        closing(DuckDB(DuckDBSettings(memory_limit="50MB", threads=1))) as engine,
+        pytest.raises(ConfigError, match="needs more than 50MB"),
+    ):
+        engine.stream([], last_is_huge, lambda batches: sizes.extend(map(len, batches)), 4096)
+
+    assert sizes
 
 
 @each_writer

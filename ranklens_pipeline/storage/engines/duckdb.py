@@ -94,9 +94,11 @@ class DuckDB(Engine):
 
                 self.connection.register_filesystem(fsspec.filesystem(protocol))
         names = ", ".join(self.dialect.literal(glob.escape(path)) for path in paths)
-        return (
-            f"read_{reader}({', '.join([f'[{names}]', 'hive_types_autocast = false', *options])})"
-        )
+        arguments = [f"[{names}]", "hive_types_autocast = false", *options]
+        if reader == "parquet":
+            # A file's statistics leave NaN out, and DuckDB would skip checks on their word.
+            arguments.append("can_have_nan = true")
+        return f"read_{reader}({', '.join(arguments)})"
 
     def write(self, steps: Sequence[Step], select: str, path: Path) -> None:
         """Stream the rows of a query into a Parquet file."""
