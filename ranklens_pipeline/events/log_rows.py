@@ -53,6 +53,7 @@ def _write(lists: pa.RecordBatchReader, path: Path) -> None:
         schema,
         use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
         write_statistics=["shown_at"],
+        write_batch_size=16384,
         # Readers then see plain text where the batches have dictionaries.
         store_schema=False,
     ) as writer:
@@ -87,7 +88,7 @@ def _unnested(lists: pa.RecordBatch, repeat: _Repeat) -> pa.RecordBatch:
 
 def _greatest_per_slot(earned: pa.StructArray, documents: pa.ListArray) -> pa.Array:
     """Few slots earn anything, so it is far cheaper to place the rewards than to look them up."""
-    rewards, slots = earned.flatten()
+    slots, rewards = earned.flatten()
     bounds = to_numpy(documents.offsets)
     starts = bounds[to_numpy(pc.list_parent_indices(slots))] - bounds[0]
     greatest = np.zeros(bounds[-1] - bounds[0])
@@ -96,7 +97,8 @@ def _greatest_per_slot(earned: pa.StructArray, documents: pa.ListArray) -> pa.Ar
 
 
 def _repeat_coded(values: pa.Array, owners: pa.Array) -> pa.Array:
-    return (values.dictionary_encode() if pa.types.is_string(values.type) else values).take(owners)
+    coded = values.dictionary_encode() if pa.types.is_string(values.type) else values
+    return pc.take(coded, owners, boundscheck=False)
 
 
 def _row_schema(lists: pa.Schema, repeat: _Repeat) -> pa.Schema:

@@ -149,11 +149,14 @@ DUCKDB = Dialect(
     join="array_to_string({}, {})".format,
     n_distinct="list_unique({})".format,
     collect="list_transform(list_sort(list(({1}, {0}))), lambda item: item[2])".format,
-    collect_pairs=lambda key, value: (
-        "struct_pack(vals := list_transform({0}, lambda pair: pair[1]), "
-        "keys := list_transform({0}, lambda pair: pair[2]))"
-    ).format(f"list_reverse_sort(list(({value}, {key})))"),
-    greatest_of="{0}.vals[list_position({0}.keys, {1})]".format,
+    collect_pairs=(
+        "struct_pack(keys := list_transform(list(({0}, {1})), lambda pair: pair[1]), "
+        "vals := list_transform(list(({0}, {1})), lambda pair: pair[2]))"
+    ).format,
+    greatest_of=(
+        "CASE WHEN list_contains({0}.keys, {1}) THEN list_aggregate(list_transform({0}.keys, "
+        "lambda other, nth: CASE WHEN other = {1} THEN {0}.vals[nth] END), 'max') END"
+    ).format,
     unnesting="".format,
     unnested="unnest({})".format,
     instant="epoch_us({})".format,

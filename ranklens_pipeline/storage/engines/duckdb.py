@@ -74,6 +74,8 @@ class DuckDB(Engine):
             "SET disabled_optimizers = 'join_order,build_side_probe_side';"
             # Memory is then kept for the next step, and not handed back and faulted in again.
             "SET allocator_background_threads = true;"
+            # The operating system caches local files already.
+            "SET enable_external_file_cache = false;"
             f"SET preserve_insertion_order = false; {threads}"
         )
 
@@ -89,6 +91,7 @@ class DuckDB(Engine):
         """Return the call of `read_<reader>` for files. `key=value` folders add text columns."""
         # Object stores are reached through fsspec, since DuckDB would download an extension.
         for protocol in {path.partition("://")[0] for path in paths if "://" in path}:
+            self.connection.execute("SET enable_external_file_cache = true")
             if not self.connection.filesystem_is_registered(protocol):
                 import fsspec
 
