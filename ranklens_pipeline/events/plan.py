@@ -79,8 +79,9 @@ def plan_join(
     show_period, feedback_period = (reach.shows, reach.feedback) if reach else (None, None)
     types = {"request_id": text, "doc_id": text, "event": text, "reward": "DOUBLE"}
     selects = [stream.feedback(feedback_period) for stream in feedback_streams]
-    is_parsed = any(stream.parses_feedback for stream in feedback_streams)
-    steps = [Step("feedback_rows", _union(dialect, selects, types), keep=is_parsed)]
+    # An engine that scans cheaply reads the feedback twice.
+    keep = dialect.scans_cheaply and any(stream.parses_feedback for stream in feedback_streams)
+    steps = [Step("feedback_rows", _union(dialect, selects, types), keep=keep)]
     types = dict.fromkeys(["request_id", *carried], text)
     if has_arrays:
         steps += _show_steps(

@@ -80,38 +80,45 @@ SELECT * FROM tie_winners
 SELECT * FROM repeats WHERE is_first
 {% endif %}
 
+{% set can_earn = "f.problem IS NULL AND f.reward IS NOT NULL" %}
 -- step paired
--- One row per event that can earn a reward. No other is worth its room in the join.
+-- One row per feedback event, with its show if it can earn a reward.
 SELECT
-    request_id, doc_id, event, reward, ts, shown_ts, slot,
-    CASE
+    f.request_id, f.doc_id, f.event, f.reward,
+    {{ "f.ts AS counted_at, NULL AS problem" if scans_cheaply else "f.counted_at, f.problem" }},
+    s.ts AS shown_ts, CAST(coalesce({{ index_of("s.items", "f.doc_id") }}, 0) AS INTEGER) AS slot
+FROM kept_shows AS s
+RIGHT JOIN feedback_rows AS f
+    ON s.request_id = f.request_id AND f.ts BETWEEN s.claims_from AND s.ts + {{ horizon }}
+{% if scans_cheaply %}
+-- The other events, and the columns that only they need, take no room in the join.
+WHERE {{ can_earn }}
+UNION ALL
+SELECT request_id, doc_id, event, reward, counted_at, problem, NULL, 0
+FROM feedback_rows AS f
+WHERE NOT ({{ can_earn }})
+{% else %}
+    AND {{ can_earn }}
+{% endif %}
+
+-- step classified keep
+-- Each event is in exactly one class. Only samples need the document.
+SELECT
+    reason, request_id, CASE WHEN reason <> 'matched' THEN doc_id END AS doc_id, event, reward,
+    counted_at, problem, shown_ts, slot
+FROM (
+    SELECT *, CASE
+        WHEN problem IS NOT NULL THEN 'malformed'
+        WHEN reward IS NULL THEN 'ignored'
         WHEN shown_ts IS NULL THEN 'no_show'
         WHEN slot = 0 THEN 'not_shown'
 {% if window is not none %}
-        WHEN ts - shown_ts NOT BETWEEN 0 AND {{ window }} THEN 'outside_window'
+        WHEN counted_at - shown_ts NOT BETWEEN 0 AND {{ window }} THEN 'outside_window'
 {% endif %}
         ELSE 'matched'
     END AS reason
-FROM (
-    SELECT f.*, s.ts AS shown_ts,
-        CAST(coalesce({{ index_of("s.items", "f.doc_id") }}, 0) AS INTEGER) AS slot
-    FROM kept_shows AS s
-    RIGHT JOIN (SELECT * FROM feedback_rows WHERE problem IS NULL AND reward IS NOT NULL) AS f
-        ON s.request_id = f.request_id AND f.ts BETWEEN s.claims_from AND s.ts + {{ horizon }}
-) AS looked_up
-
--- step classified keep
--- One row per feedback event, in exactly one class. Only samples need the document.
-SELECT
-    reason, request_id, CASE WHEN reason <> 'matched' THEN doc_id END AS doc_id, event, reward,
-    ts AS counted_at, shown_ts, slot, CAST(NULL AS {{ text_type }}) AS problem
-FROM paired
-UNION ALL
-SELECT
-    CASE WHEN problem IS NULL THEN 'ignored' ELSE 'malformed' END, request_id, doc_id, event, reward,
-    counted_at, NULL, NULL, problem
-FROM feedback_rows
-WHERE problem IS NOT NULL OR reward IS NULL
+    FROM paired
+) AS judged
 
 -- step earnings {{ "keep" if scans_cheaply }}
 -- One row per rewarded impression. Computed apart, it leaves the last join all the memory, which
