@@ -25,8 +25,9 @@ test-wheel: | $(BIN)/uv
 	PYTHON=$(PYTHON) .ci/wheel dist/*.whl
 
 # Needs Java 17, Chromium and a Trino server: .ci/run shows how to get them.
+# In the order of their names, the slowest file starts first.
 test-services: .venv/.services
-	$(BIN)/pytest -m services --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m services --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 bench: .venv/.peers
 	for script in benchmarks/speed_*.py; do $(BIN)/python -m benchmarks.$$(basename $$script .py) $(ARGS) || exit; done
